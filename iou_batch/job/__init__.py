@@ -1,0 +1,1 @@
+"""The job file: typed settings, and loading them."""

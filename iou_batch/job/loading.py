@@ -1,0 +1,157 @@
+"""From TOML and overrides to a checked `Job` whose paths are absolute."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from iou_batch.errors import InputError, did_you_mean
+from iou_batch.job.rules import check_scoring
+from iou_batch.job.settings import SIDES, Job, Paths
+
+SECRET_KEY = re.compile("secret|password|token|access_key|^key$")
+
+
+def load_job(path: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Job:
+    file = Path(path)
+    try:
+        settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return build_job({"name": file.stem, **settings}, overrides, str(file.absolute().parent))
+    except OSError as error:
+        raise InputError(f"Cannot read the job file {path}: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not a TOML job file in UTF-8: {error}.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def build_job(settings: Mapping[str, Any], overrides: Mapping[str, Any], folder: str) -> Job:
+    tree = _plain(settings)
+    for key, value in overrides.items():
+        _override(tree, key, _plain(value))
+    try:
+        job = msgspec.convert(tree, Job)
+    except msgspec.ValidationError as error:
+        raise InputError(_explain(str(error))) from None
+    check_scoring(job.scoring)
+    _check_addresses(job)
+    return _with_absolute_paths(job, folder)
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """`KEY=VALUE`, where the value is TOML, or else a bare word."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text!r} should look like scoring.stencil=exact.")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        if value.startswith("[") and value.endswith("]"):  # the shell took the quotes off
+            return key.strip(), [word.strip() for word in value[1:-1].split(",")]
+        return key.strip(), value
+
+
+def absolute(path: str, folder: str = "") -> str:
+    """A local path made absolute, or an s3:// URL as it is."""
+    scheme, is_url, rest = path.partition("://")
+    if not is_url or scheme == "file":
+        return os.path.abspath(os.path.join(folder, os.path.expanduser(rest if is_url else path)))
+    if scheme != "s3":
+        raise InputError(f"A path is local or starts with s3://; {scheme}:// is not supported.")
+    _refuse_credentials(path)
+    return path.rstrip("/")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _override(tree: dict[str, Any], key: str, value: Any) -> None:
+    *sections, last = key.split(".")
+    for section in sections:
+        tree = tree.setdefault(section, {})
+        if not isinstance(tree, dict):
+            raise InputError(f"Cannot set {key}: {section} is a value, not a table.")
+    tree[last] = value
+
+
+def _explain(message: str) -> str:
+    """msgspec's complaint, in the job file's words and with the likely mend."""
+    complaint, _, place = message.partition(" - at `$.")
+    place = place.rstrip("`")
+    known = _choices(msgspec.inspect.type_info(Job))
+    section = re.sub(r"\[\d+\]", "", place)
+    if unknown := re.fullmatch("Object contains unknown field `(.*)`", complaint):
+        key = unknown[1]
+        name = f"{place}.{key}" if place else key
+        if SECRET_KEY.search(key):
+            return f"{name}: keep secrets out of the job; use the AWS environment or a profile."
+        homes = [home for home in ("scoring", "tiles", "cluster", *SIDES) if key in known[home]]
+        if homes and place in ("", "scoring", "tiles", *SIDES):
+            return f"unknown key {name}. Did you mean '{homes[0]}.{key}'?"
+        return f"unknown key {name}. {did_you_mean(key, known.get(section, []))}"
+    if invalid := re.fullmatch("Invalid enum value '(.*)'", complaint):
+        return f"{section} cannot be {invalid[1]!r}. {did_you_mean(invalid[1], known[section])}"
+    return f"{place}: {complaint.replace(' | null', '').replace('`object`', 'a table')}."
+
+
+def _choices(kind: msgspec.inspect.Type, place: str = "") -> dict[str, list[str]]:
+    """The keys of each table and the words of each choice, by dotted name."""
+    found: dict[str, list[str]] = {}
+    match kind:
+        case msgspec.inspect.StructType(fields=fields):
+            found[place] = [field.encode_name for field in fields]
+            for field in fields:
+                found |= _choices(field.type, f"{place}.{field.encode_name}".lstrip("."))
+        case msgspec.inspect.UnionType(types=types):
+            for option in types:
+                found |= _choices(option, place)
+        case msgspec.inspect.VarTupleType(item_type=item):
+            found |= _choices(item, place)
+        case msgspec.inspect.DictType(value_type=item):
+            found |= _choices(item, f"{place}[...]")
+        case msgspec.inspect.LiteralType(values=values):
+            found[place] = [str(value) for value in values]
+    return found
+
+
+def _refuse_credentials(url: str) -> None:
+    if "@" in urlsplit(url).netloc:
+        raise InputError("Keep credentials out of URLs; use the AWS environment or a profile.")
+
+
+def _check_addresses(job: Job) -> None:
+    for storage in (job.storage, job.tiles.storage, job.truth.storage, job.predictions.storage):
+        if storage and storage.endpoint_url:
+            _refuse_credentials(storage.endpoint_url)
+    if job.cluster.workers and job.cluster.scheduler:
+        raise InputError("Give cluster.workers or cluster.scheduler, not both.")
+
+
+def _with_absolute_paths(job: Job, folder: str) -> Job:
+    def rooted(section: Any, *keys: str) -> Any:
+        def resolve(paths: Paths) -> Paths:
+            if isinstance(paths, str):
+                return absolute(paths, folder)
+            return [absolute(path, folder) for path in paths]
+
+        given = {key: getattr(section, key) for key in keys}
+        return replace(section, **{key: resolve(paths) for key, paths in given.items() if paths})
+
+    return replace(
+        rooted(job, "output"),
+        tiles=rooted(job.tiles, "path"),
+        truth=rooted(job.truth, "path"),
+        predictions=rooted(job.predictions, "path"),
+        cluster=rooted(job.cluster, "tls_ca_file", "tls_cert", "tls_key"),
+    )

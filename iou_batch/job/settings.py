@@ -1,0 +1,170 @@
+"""What a job file can say. docs/job-file.md describes each key."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+MAX_TILE_SIDE = 2**20
+SIDES = ("truth", "predictions")
+
+Stencil = Literal["center", "opencv", "coco", "exact"]
+Metric = Literal["pixels", "objects", "boundary"]
+Paths = str | list[str]
+TileSide = Annotated[int, Meta(ge=1, le=MAX_TILE_SIDE)]
+Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
+Positive = Annotated[float, Meta(gt=0, le=1e300)]
+NotNegative = Annotated[float, Meta(ge=0, le=1e300)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    """A table of the job file."""
+
+
+class Storage(Section, frozen=True):
+    endpoint_url: str | None = None
+    anon: bool | None = None
+    profile: str | None = None
+    requester_pays: bool | None = None
+
+
+class TileColumns(Section, frozen=True):
+    tile_id: str | None = None
+    width: str | None = None
+    height: str | None = None
+    image: str | None = None
+    transform: str | None = None
+    crs: str | None = None
+
+
+class Tiles(Section, frozen=True):
+    path: Paths | None = None
+    columns: TileColumns = TileColumns()
+    group_by: list[str] | str = []
+    size: TileSide | tuple[TileSide, TileSide] | None = None
+    resolution: Positive | None = None
+    from_: Literal["both", "truth", "predictions"] = field(name="from", default="both")
+    subset: bool = False
+    skip_nodata: bool = False
+    storage: Storage | None = None
+
+    @property
+    def group_columns(self) -> list[str]:
+        return list(dict.fromkeys(as_list(self.group_by)))
+
+    @property
+    def width_and_height(self) -> tuple[int, int] | None:
+        return (self.size, self.size) if isinstance(self.size, int) else self.size
+
+
+class Columns(Section, frozen=True):
+    """The file's name for each column. An empty name turns off a column that would be found."""
+
+    tile_id: str | None = None
+    geometry: str | tuple[str, str, str, str] | None = None
+    mask: str | None = None
+    class_: str | None = field(name="class", default=None)
+    score: str | None = None
+    ignore: str | None = None
+
+
+class Mask(Section, frozen=True):
+    values: Literal["binary", "classes", "instances", "probability"] = "binary"
+    threshold: Annotated[float, Meta(gt=0, le=1)] = 0.5
+
+
+Value = str | bool | int | float
+
+
+class Source(Section, frozen=True):
+    """One side's annotations: [truth] or [predictions]."""
+
+    path: Paths | None = None
+    columns: Columns = Columns()
+    where: dict[str, Value | list[Value]] = {}
+    rename_classes: dict[str, str] = {}
+    crs: str | None = None
+    layer: str | None = None
+    mask: Mask | None = None
+    allow_missing: bool = False
+    ready: str | None = None
+    storage: Storage | None = None
+
+
+class Scoring(Section, frozen=True):
+    stencil: Literal["auto", "center", "opencv", "coco", "exact"] = "auto"
+    metrics: Annotated[tuple[Metric, ...], Meta(min_length=1)] = ("pixels", "objects")
+    boundary_width: Annotated[int, Meta(ge=1, le=256)] = 2
+    iou_threshold: Annotated[float, Meta(gt=0, le=1)] = 0.5
+    min_area: NotNegative | None = None
+    min_score: Finite | None = None
+    shape: Literal["polygon", "box"] = "polygon"
+    by_class: bool = True
+    allow_uncovered: bool = False
+    on_bad_rows: Literal["fail", "skip"] = "fail"
+    keep_geometry: bool = False
+    protocol: Literal["spacenet", "coco"] | None = None
+
+
+class Cluster(Section, frozen=True):
+    workers: Annotated[int, Meta(ge=1)] | None = None
+    scheduler: str | None = None
+    memory_limit: str | None = None
+    timeout: Positive = 60
+    tls_ca_file: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+
+
+class Schedule(Section, frozen=True):
+    cron: str | None = None
+    timezone: str = "UTC"
+
+
+class Limits(Section, frozen=True):
+    min: dict[str, Finite] = {}
+    max_drop: dict[str, NotNegative] = {}
+
+
+class Gates(Limits, frozen=True):
+    baseline: str = "best"
+    class_: dict[str, Limits] = field(name="class", default={})
+    group: dict[str, dict[str, Limits]] = {}
+
+
+class Job(Section, frozen=True):
+    """A job file's settings. Make one with `Job.load` or `Job.from_dict`."""
+
+    name: str = "job"
+    output: str | None = None
+    tiles: Tiles = Tiles()
+    truth: Source = Source()
+    predictions: Source = Source()
+    scoring: Scoring = Scoring()
+    cluster: Cluster = Cluster()
+    storage: Storage = Storage()
+    schedule: Schedule = Schedule()
+    gates: Gates = Gates()
+
+    @property
+    def sources(self) -> tuple[Source, Source]:
+        return self.truth, self.predictions
+
+    @staticmethod
+    def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> "Job":
+        """Read a job file. `set` overrides its keys, as in `{"scoring.stencil": "exact"}`."""
+        from iou_batch.job.loading import load_job
+
+        return load_job(path, set or {})
+
+    @staticmethod
+    def from_dict(settings: Mapping[str, Any], set: Mapping[str, Any] | None = None) -> "Job":
+        """A job from a job file's tables. Relative paths start at the current folder."""
+        from iou_batch.job.loading import build_job
+
+        return build_job(settings, set or {}, os.getcwd())
+
+
+def as_list(value: str | list[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else value or []

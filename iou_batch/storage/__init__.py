@@ -1,0 +1,1 @@
+"""All reading and writing, on local disk or S3."""

@@ -1,0 +1,36 @@
+"""What every format's reader takes and gives."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+# Columns with a meaning of their own, which only readers make.
+ROW = "__row__"  # int64: the source row, where it is not the table's own count of rows
+RLE = "__rle__"  # large_list<uint32>: height, width, then COCO's run lengths
+AREA = "__area__"  # float64: the area that COCO's size bins go by
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the job needs of a file."""
+
+    # Given the file's column names, those that will be used; a reader may leave out the rest.
+    # It raises InputError if the names lack what the job needs.
+    choose: Callable[[list[str]], list[str]]
+    layer: str | None = None
+    boxes: bool = False  # where objects have both, give the box, not the outline
+    pixels: bool = False  # where objects have both, give pixel coordinates, not geographic ones
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of a file, under the file's own column names."""
+
+    table: pa.Table
+    geometry: str | None = None  # the geometry column, where the format names it
+    crs: str | None = None  # in any form that pyproj reads
+    crs_is_assumed: bool = False  # the format's default, which the `crs` setting may override
+    only_boxes: bool = False
+    tiles: pa.Table | None = None  # tile_id, width and height, where the file states them
+    class_names: Mapping[str, str] = field(default_factory=dict)  # by class id

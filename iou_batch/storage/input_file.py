@@ -1,0 +1,69 @@
+"""One input, pinned to the version that the run saw when it listed its inputs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from posixpath import basename, splitext
+from typing import Any, BinaryIO
+
+from iou_batch.errors import RunError
+from iou_batch.storage.filesystem import Entry, Files, entry_of, is_remote
+
+
+@dataclass(frozen=True)
+class InputFile:
+    entry: Entry
+    files: Files
+    # Whether a folder or a glob gave it, so that its name may be a tile's id.
+    in_folder: bool = False
+    # The key=value folders above it.
+    partitions: tuple[tuple[str, str | None], ...] = ()
+    # Files read along with it: a Shapefile's .dbf, .shx, .prj and .cpg.
+    companions: tuple["InputFile", ...] = ()
+    # An Arrow table given in place of a file.
+    table: Any = field(default=None, compare=False)
+
+    @property
+    def path(self) -> str:
+        return self.entry.path
+
+    @property
+    def stem(self) -> str:
+        return splitext(basename(self.path))[0]
+
+    @property
+    def suffix(self) -> str:
+        return splitext(self.path)[1].lower()
+
+    @contextmanager
+    def open(self, **options: Any) -> Iterator[BinaryIO]:
+        """The file, for reading. It raises RunError if this is no longer the listed version."""
+        with self.files.reaching(self.path):
+            try:
+                file = self.files.open(self.path, **options)
+            except FileNotFoundError:
+                raise self._changed() from None
+            with file:
+                # From here on, s3fs asks for this same ETag in every request.
+                if is_remote(self.path):
+                    self._expect(entry_of(self.path, file.details))  # type: ignore[attr-defined]
+                try:
+                    yield file
+                finally:
+                    self.check_local()
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    def check_local(self) -> None:
+        """Call after reading: a local file can change under an open handle."""
+        if self.table is None and not is_remote(self.path):
+            self._expect(self.files.entry(self.path))
+
+    def _expect(self, now: Entry | None) -> None:
+        if now is None or (now.size, now.version) != (self.entry.size, self.entry.version):
+            raise self._changed()
+
+    def _changed(self) -> RunError:
+        return RunError(f"{self.path} changed while the job was reading it. Run the job again.")
