@@ -1,0 +1,1 @@
+"""Times iou-batch beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""Writes the workloads to disk, from a seed and in bounded memory."""
