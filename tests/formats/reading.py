@@ -1,0 +1,32 @@
+"""Calling a reader on a file that a test has made."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from iou_batch.job.settings import Storage
+from iou_batch.storage.filesystem import Files
+from iou_batch.storage.formats.chunk import Chunk, Request
+from iou_batch.storage.input_file import InputFile
+
+Reader = Callable[[InputFile, Request], Iterator[Chunk]]
+
+
+def input_file(path: Path | str, **options) -> InputFile:
+    files = Files(Storage())
+    return InputFile(files.entry(str(path)), files, **options)
+
+
+def written(path: Path, content: str | bytes, **options) -> InputFile:
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return input_file(path, **options)
+
+
+def chunks_of(reader: Reader, file: InputFile, choose=list, **request) -> list[Chunk]:
+    return list(reader(file, Request(choose, **request)))
+
+
+def columns_of(reader: Reader, file: InputFile, **request) -> dict[str, list]:
+    tables = [chunk.table for chunk in chunks_of(reader, file, **request)]
+    return pa.concat_tables(tables, promote_options="default").to_pydict()
