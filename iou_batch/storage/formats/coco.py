@@ -23,8 +23,8 @@ from iou_batch.storage.formats.json_decoding import Members, decode
 from iou_batch.storage.formats.text import in_chunks
 from iou_batch.storage.input_file import InputFile
 
-# Outlines are Python floats only for a chunk at a time, and only where they are used.
-CHUNK_ROWS = 20_000
+# Outlines are Python floats for a chunk at a time. Ten times the rows took 1.7 times as long.
+CHUNK_ROWS = 2_000
 ABSENT = Raw(b"null")
 
 Id = int | str
