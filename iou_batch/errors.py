@@ -21,6 +21,10 @@ class InputError(IouBatchError):
     exit_status = 2
 
 
+class TileTooLarge(InputError):
+    """A tile is past a limit. It is raised where the tile's name is not known."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or else lists them."""
     known = list(choices)

@@ -42,7 +42,8 @@ class Tiles(Section, frozen=True):
     path: Paths | None = None
     columns: TileColumns = TileColumns()
     group_by: list[str] | str = []
-    size: TileSide | tuple[TileSide, TileSide] | None = None
+    # Not a tuple: msgspec 0.23 crashes on a union of one with a bounded integer.
+    size: TileSide | Annotated[list[TileSide], Meta(min_length=2, max_length=2)] | None = None
     resolution: Positive | None = None
     from_: Literal["both", "truth", "predictions"] = field(name="from", default="both")
     subset: bool = False
@@ -55,7 +56,9 @@ class Tiles(Section, frozen=True):
 
     @property
     def width_and_height(self) -> tuple[int, int] | None:
-        return (self.size, self.size) if isinstance(self.size, int) else self.size
+        if isinstance(self.size, list):
+            return self.size[0], self.size[1]
+        return (self.size, self.size) if self.size else None
 
 
 class Columns(Section, frozen=True):
@@ -72,6 +75,7 @@ class Columns(Section, frozen=True):
 class Mask(Section, frozen=True):
     values: Literal["binary", "classes", "instances", "probability"] = "binary"
     threshold: Annotated[float, Meta(gt=0, le=1)] = 0.5
+    ignore: Annotated[int, Meta(ge=1)] | None = None
 
 
 Value = str | bool | int | float

@@ -123,6 +123,16 @@ class Files:
         except FileNotFoundError:
             raise RunError(f"Cannot write {path}: its folder was removed.") from None
 
+    def check_writable(self, folder: str) -> None:
+        """As far as can be told without writing: on S3, only that the bucket can be listed."""
+        if is_remote(folder):
+            self.list_files(folder, deep=False)
+            return
+        while not os.path.exists(folder):
+            folder = os.path.dirname(folder)
+        if not (os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)):
+            raise RunError(f"Cannot write in {folder}: it is not a folder that may be written.")
+
     def delete(self, paths: Iterable[str]) -> None:
         """Delete these files, where they still exist. No path is taken as a pattern."""
 

@@ -1,0 +1,22 @@
+"""Trying a job without writing anything."""
+
+from msgspec.structs import replace
+
+from iou_batch.engine.inputs import files_for, find_inputs
+from iou_batch.engine.progress import Listener
+from iou_batch.engine.running import Ran, run_job, uses_cluster
+from iou_batch.job.settings import Cluster, Job
+
+
+def check(job: Job, listener: Listener | None = None) -> Ran:
+    """Check access to the output and the cluster, then read and stencil every row on this machine."""
+    if job.output:
+        files_for(job).check_writable(job.output)
+    if uses_cluster(job, None):
+        from iou_batch.engine.cluster import connect
+        from iou_batch.engine.preflight import check_workers
+
+        with connect(job.cluster, None) as cluster:
+            check_workers(cluster.client, find_inputs(job), None, "")
+    trial = replace(job, cluster=Cluster())
+    return run_job(trial, listener=listener, dry=True, unwanted=("tiles/", "objects/"))

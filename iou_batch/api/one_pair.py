@@ -1,0 +1,68 @@
+"""The IoU of two polygons."""
+
+from typing import Any, get_args
+
+import numpy as np
+import pyarrow as pa
+
+from iou_batch.errors import InputError, did_you_mean
+from iou_batch.geometry import encodings
+from iou_batch.geometry.decoding import decode
+from iou_batch.geometry.outlines import outlines_of
+from iou_batch.geometry.stencils import cut_stencils
+from iou_batch.job.rules import resolve_rules
+from iou_batch.job.settings import MAX_TILE_SIDE, Scoring, Stencil
+from iou_batch.kernels import wkb
+
+
+def iou(
+    a: Any, b: Any, stencil: Stencil = "center", size: int | tuple[int, int] | None = None
+) -> float | None:
+    """Intersection over union; None if neither covers anything.
+
+    Each is a shapely geometry, WKT, WKB, a list of (x, y) points, or (xmin, ymin, xmax, ymax).
+    `size` is the (width, height) of a tile to cut them to. Without it nothing is cut off.
+    """
+    if stencil not in (*get_args(Stencil), "auto"):
+        raise InputError(
+            f"There is no stencil {stencil!r}. {did_you_mean(stencil, get_args(Stencil))}"
+        )
+    polygons, status = decode(pa.chunked_array([_as_bytes(a), _as_bytes(b)]))
+    if (status >= wkb.MALFORMED).any():
+        name = "second" if status[0] < wkb.MALFORMED else "first"
+        raise InputError(f"The {name} geometry is not a polygon with finite coordinates.")
+    sizes = np.zeros((2, 2), np.int64)
+    if size is not None:
+        sizes[:] = size
+    elif stencil != "exact":
+        # Moving by whole pixels changes no stencil, and keeps negative coordinates on the canvas.
+        xy = np.trunc(polygons.xy) if stencil == "opencv" else polygons.xy
+        polygons.xy[:] = xy - np.floor(xy.min(axis=0, initial=0))
+        sizes[:] = np.minimum(polygons.xy.max(axis=0, initial=0), MAX_TILE_SIDE) + 2
+    if sizes.max() > MAX_TILE_SIDE or (size is not None and sizes.min() < 1):
+        raise InputError(
+            f'A tile is 1 to {MAX_TILE_SIDE:,} pixels a side. For larger coordinates, use stencil="exact".'
+        )
+    rules = resolve_rules(Scoring(stencil=stencil))
+    ((_, stencils),) = cut_stencils(outlines_of(polygons), sizes, np.array([0, 2]), rules)
+    shared = stencils.overlap(np.array([0]), np.array([1]))[0] if stencils.areas.all() else 0.0
+    union = stencils.areas.sum() - shared
+    return float(shared / union) if union else None
+
+
+def _as_bytes(geometry: Any) -> pa.Array:
+    value = getattr(geometry, "wkb", geometry)
+    try:
+        if isinstance(value, np.ndarray):  # OpenCV's contours are (points, 1, 2)
+            value = (value[:, 0] if value.shape[1:] == (1, 2) else value).tolist()
+        if isinstance(value, list | tuple) and len(value) == 4 and np.isscalar(value[0]):
+            value = dict(zip(encodings.BOX_FIELDS, value, strict=True))
+        converted = encodings.as_bytes(pa.array([value]))
+    except (TypeError, pa.ArrowException):
+        converted = None
+    if converted is None:
+        raise InputError(
+            f"{geometry!r:.80} is no geometry. Give a shapely geometry, WKT, WKB, a list of "
+            "(x, y) points, or (xmin, ymin, xmax, ymax)."
+        )
+    return converted

@@ -1,0 +1,1 @@
+"""A run from start to finish: list the inputs, survey them, plan batches, map them with Dask."""

@@ -1,0 +1,145 @@
+"""One attempt at a run. It may be killed at any moment, or overlap another attempt."""
+
+import secrets
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from iou_batch.engine.executor import Executor, Threads
+from iou_batch.engine.finishing import finish
+from iou_batch.engine.inputs import Inputs, files_for, find_inputs
+from iou_batch.engine.plan import Plan, make_plan
+from iou_batch.engine.progress import Listener, Stages
+from iou_batch.engine.scoring import score_plan
+from iou_batch.errors import InputError, IouBatchError, RunError
+from iou_batch.job.settings import Job
+from iou_batch.storage.filesystem import is_remote
+from iou_batch.storage.manifest import Manifest
+from iou_batch.storage.pieces import Scratch
+from iou_batch.storage.run_folder import MANIFEST, WHOLE_TABLES, WORK, MemoryFolder, RunFolder
+from iou_batch.storage.stored_run import StoredRun
+
+MOST_BYTES_IN_MEMORY = 1 << 27  # of input, for its scratch to stay off the disk
+
+
+class Ran(NamedTuple):
+    stored: StoredRun
+    reused: int  # batches
+    plan: Plan | None  # None if the run was already finished
+
+
+def run_job(
+    job: Job,
+    *,
+    tables: Mapping[str, pa.Table] | None = None,
+    client: Any = None,
+    force: bool = False,
+    listener: Listener | None = None,
+    dry: bool = False,
+    unwanted: tuple[str, ...] = (),
+) -> Ran:
+    """In a dry run, or with no output, the tables stay in memory, less the `unwanted` ones."""
+    stages, started = Stages(listener), datetime.now(UTC)
+    inputs, files = find_inputs(job, tables), files_for(job)
+    if dry or job.output is None:
+        if uses_cluster(job, client):
+            raise InputError("Workers write their own parts, so a cluster needs an output folder.")
+        folder: RunFolder = MemoryFolder(files, unwanted)
+    else:
+        folder = RunFolder(files, f"{job.output}/runs/{inputs.run_id()}")
+        if not force and (done := _finished(folder)):
+            return Ran(StoredRun(folder, done), done.batches, None)
+        folder.delete(n for n in folder.names() if n == MANIFEST or (force and n.startswith(WORK)))
+    attempt = secrets.token_hex(4)
+    try:
+        with (
+            _executor(inputs, client, folder, attempt) as executor,
+            scratch_for(inputs, executor, folder, attempt) as scratch,
+        ):
+            stages.begin("planning")
+            plan = make_plan(executor, scratch, inputs)
+            scored = score_plan(executor, scratch, plan, folder, stages)
+            manifest = finish(executor, plan, scored, folder, stages, started)
+    except (IouBatchError, FileNotFoundError) as error:
+        # An attempt that finished first has removed work/ from under this one.
+        with suppress(IouBatchError):
+            if done := _finished(folder):
+                return Ran(StoredRun(folder, done), done.batches, None)
+            names = folder.names()
+            folder.delete(
+                n
+                for n in names
+                if isinstance(error, InputError) or n.startswith(f"{WORK}{attempt}/")
+            )
+        if isinstance(error, FileNotFoundError):
+            raise RunError(f"A file of the run was removed ({error}). Run the job again.") from None
+        raise
+    _tidy(folder, manifest, folder.names())
+    return Ran(StoredRun(folder, manifest), scored.reused, plan)
+
+
+def uses_cluster(job: Job, client: Any) -> bool:
+    return bool(client is not None or job.cluster.workers or job.cluster.scheduler)
+
+
+def local_threads(inputs: Inputs) -> Threads:
+    paths = [inputs.job.output or "", *(files[0].path for files in inputs.by_name().values())]
+    return Threads(remote=any(map(is_remote, paths)))
+
+
+@contextmanager
+def scratch_for(
+    inputs: Inputs, executor: Executor, folder: RunFolder | None = None, attempt: str = ""
+) -> Iterator[Scratch]:
+    files = files_for(inputs.job)
+    size = sum(
+        file.entry.size for side in inputs.sides for file in side.files if file.table is None
+    )
+    if executor.shares_memory and size <= MOST_BYTES_IN_MEMORY:
+        yield Scratch(files, None)
+    elif folder and folder.path:
+        yield Scratch(files, f"{folder.path}/{WORK}{attempt}")
+    else:
+        with tempfile.TemporaryDirectory(prefix="iou-batch-") as temporary:
+            yield Scratch(files, temporary)
+
+
+@contextmanager
+def _executor(inputs: Inputs, client: Any, folder: RunFolder, attempt: str) -> Iterator[Executor]:
+    with ExitStack() as stack:
+        if uses_cluster(inputs.job, client):
+            from iou_batch.engine.cluster import connect
+            from iou_batch.engine.preflight import check_workers
+
+            cluster = stack.enter_context(connect(inputs.job.cluster, client))
+            check_workers(cluster.client, inputs, folder, attempt)
+            yield cluster
+        else:
+            if (
+                folder.path
+            ):  # an output that cannot be written should fail now, not after the survey
+                folder.write(f"{WORK}{attempt}/driver.probe", b"")
+            yield local_threads(inputs)
+
+
+def _tables_of(manifest: Manifest) -> set[str]:
+    parts = (name for names in manifest.parts.values() for name in names)
+    return {*parts, *(f"{table}.parquet" for table in WHOLE_TABLES)}
+
+
+def _finished(folder: RunFolder) -> Manifest | None:
+    """The manifest, if every table that it promises is there."""
+    manifest = folder.manifest()
+    if manifest is None or not _tables_of(manifest) <= (names := folder.names()):
+        return None
+    _tidy(folder, manifest, names)
+    return manifest
+
+
+def _tidy(folder: RunFolder, manifest: Manifest, names: set[str]) -> None:
+    """Remove work/, and whatever killed attempts left behind."""
+    folder.delete(names - _tables_of(manifest) - {MANIFEST})

@@ -1,0 +1,92 @@
+"""Ragged polygons: objects hold parts, parts hold rings, rings hold vertices.
+
+A part's first ring is its shell. Rings are stored open: the last vertex joins the first.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from iou_batch.kernels.compiler import Array, kernel
+from iou_batch.kernels.ragged import expand, starts_of
+
+
+class Polygons(NamedTuple):
+    xy: Array  # (vertices, 2)
+    ring_starts: Array  # into xy
+    part_starts: Array  # into the rings
+    # Objects point at their parts, so that choosing objects moves no vertex.
+    first_part: Array
+    end_part: Array
+
+    def take(self, objects: Array) -> Self:
+        return self._replace(first_part=self.first_part[objects], end_part=self.end_part[objects])
+
+    def parts(self) -> tuple[Array, Array]:
+        """Every part in object order: its object, and its index."""
+        return expand(self.first_part, self.end_part)
+
+    def vertex_ranges(self) -> tuple[Array, Array]:
+        first, end = self.part_starts[self.first_part], self.part_starts[self.end_part]
+        return self.ring_starts[first], self.ring_starts[end]
+
+    def boxes(self) -> Array:
+        """(xmin, ymin, xmax, ymax) of each object; inside out where it has no vertex."""
+        boxes = np.empty((len(self.first_part), 4))
+        _bound(self.xy, *self.vertex_ranges(), boxes)
+        return boxes
+
+    def compact(self) -> "Polygons":
+        """A copy that holds these objects' vertices alone, in order."""
+        _, parts = self.parts()
+        first_ring, end_ring = self.part_starts[parts], self.part_starts[parts + 1]
+        _, rings = expand(first_ring, end_ring)
+        first, end = self.ring_starts[rings], self.ring_starts[rings + 1]
+        return from_starts(
+            self.xy.take(expand(first, end)[1], axis=0),
+            starts_of(end - first),
+            starts_of(end_ring - first_ring),
+            starts_of(self.end_part - self.first_part),
+        )
+
+    def replace(self, objects: Array, new: "Polygons") -> "Polygons":
+        """These polygons with the given objects exchanged for new ones."""
+        first_part, end_part = self.first_part.copy(), self.end_part.copy()
+        first_part[objects] = new.first_part + len(self.part_starts) - 1
+        end_part[objects] = new.end_part + len(self.part_starts) - 1
+        return Polygons(
+            np.concatenate([self.xy, new.xy]),
+            np.concatenate([self.ring_starts[:-1], new.ring_starts + len(self.xy)]),
+            np.concatenate([self.part_starts[:-1], new.part_starts + len(self.ring_starts) - 1]),
+            first_part,
+            end_part,
+        )
+
+
+def from_starts(xy: Array, ring_starts: Array, part_starts: Array, starts: Array) -> Polygons:
+    return Polygons(xy, ring_starts, part_starts, starts[:-1], starts[1:])
+
+
+def from_rings(rings: Array) -> Polygons:
+    """One object for each row of an (objects, vertices, 2) array."""
+    each = np.arange(len(rings) + 1)
+    xy = np.ascontiguousarray(rings, dtype=np.float64).reshape(-1, 2)
+    return from_starts(xy, each * rings.shape[1], each, each)
+
+
+def from_boxes(boxes: Array) -> Polygons:
+    """Rectangles. A box that is inside out gives an object with no part."""
+    polygons = from_rings(boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
+    return polygons._replace(end_part=polygons.end_part - (boxes[:, 0] > boxes[:, 2]))
+
+
+@kernel
+def _bound(xy: Array, first: Array, end: Array, boxes: Array) -> None:
+    for item in range(len(first)):
+        left = top = np.inf
+        right = bottom = -np.inf
+        for vertex in range(np.uint64(first[item]), np.uint64(end[item])):
+            x, y = xy[vertex, 0], xy[vertex, 1]
+            left, right = (x if x < left else left), (x if x > right else right)
+            top, bottom = (y if y < top else top), (y if y > bottom else bottom)
+        boxes[item, 0], boxes[item, 1], boxes[item, 2], boxes[item, 3] = left, top, right, bottom

@@ -1,0 +1,1 @@
+"""The scores. Each is a partial of one batch, a merge of partials, and a finish."""

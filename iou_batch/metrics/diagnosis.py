@@ -1,0 +1,65 @@
+"""Why each false positive and each miss went wrong. docs/metrics.md defines the kinds."""
+
+import numpy as np
+
+from iou_batch.job.rules import Rules
+from iou_batch.kernels.compiler import Array
+from iou_batch.metrics.matching import (
+    EQUAL,
+    FN,
+    FP,
+    IGNORED,
+    TP,
+    Verdicts,
+    contest,
+    pair_ious,
+    reaches_threshold,
+)
+from iou_batch.metrics.records import Pairs, Scene
+
+# Where several kinds fit, the later one is given.
+KINDS = ("nothing_there", "missed", "poor_outline", "wrong_class", "split", "merged", "duplicate")
+NOTHING_THERE, MISSED, POOR_OUTLINE, WRONG_CLASS, SPLIT, MERGED, DUPLICATE = range(len(KINDS))
+NO_KIND = -1
+POOR_OUTLINE_IOU = 0.1
+
+
+def can_decide(scene: Scene, rules: Rules) -> Array:
+    """The pairs that overlap enough to bear on a match or on a kind of error."""
+    objects, pairs = scene
+    smaller = np.minimum(objects.area[pairs.truth], objects.area[pairs.prediction])
+    strong: Array = pairs.shared >= smaller * (min(POOR_OUTLINE_IOU, rules.iou_threshold) - EQUAL)
+    return strong
+
+
+def diagnose(scene: Scene, verdicts: Verdicts, rules: Rules) -> tuple[Array, Pairs]:
+    """Each object's kind of error, and the misses paired with predictions of another class."""
+    objects, status = scene.objects, verdicts.status
+    judged = (status[scene.pairs.truth] != IGNORED) & (status[scene.pairs.prediction] != IGNORED)
+    pairs, iou = scene.pairs.take(judged), pair_ious(scene)[judged]
+    same_class = objects.label[pairs.truth] == objects.label[pairs.prediction]
+    close = reaches_threshold(iou, rules)
+    both_wrong = (status[pairs.truth] == FN) & (status[pairs.prediction] == FP)
+    mistaken = (close & both_wrong & ~same_class).astype(np.int64)
+    confused = contest(objects, pairs, iou, mistaken, np.zeros(len(objects), np.bool_)) > 0
+
+    kinds = np.where(status == FP, NOTHING_THERE, MISSED).astype(np.int8)
+    for kind, chosen in (
+        (POOR_OUTLINE, same_class & (iou >= POOR_OUTLINE_IOU - EQUAL)),
+        (WRONG_CLASS, close & ~same_class),
+        (SPLIT, _pieces(scene, pairs, same_class, pairs.truth, pairs.prediction)),
+        (MERGED, _pieces(scene, pairs, same_class, pairs.prediction, pairs.truth)),
+    ):
+        kinds[pairs.truth[chosen]] = kinds[pairs.prediction[chosen]] = kind
+    # Two halves of one truth each reach 0.5, yet they are a split.
+    halves = (kinds[pairs.prediction] >= SPLIT) & (iou <= 0.5 + EQUAL)
+    kinds[pairs.prediction[same_class & close & ~halves]] = DUPLICATE
+    kinds[(status == TP) | (status == IGNORED)] = NO_KIND
+    return kinds, pairs.take(confused)
+
+
+def _pieces(scene: Scene, pairs: Pairs, same_class: Array, whole: Array, piece: Array) -> Array:
+    """The pairs in which one object holds at least half of each of several on the other side."""
+    inside = same_class & (pairs.shared >= scene.objects.area[piece] * (0.5 - EQUAL))
+    several: Array = inside & (np.bincount(whole, inside, len(scene.objects)) > 1)[whole]
+    return several

@@ -1,0 +1,65 @@
+"""What was skipped, repaired or ignored, as rows that point back at the input."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from iou_batch.job.rules import Rules
+from iou_batch.kernels.compiler import Array
+from iou_batch.metrics.matching import COCO_DETECTIONS, IGNORED, Verdicts, is_large_enough
+from iou_batch.metrics.measuring import reaches_min_score
+from iou_batch.metrics.records import OBJECT, Annotations, Objects, Records
+
+DESCRIPTIONS = {
+    "bad_geometry": "rows skipped: the geometry does not parse",
+    "not_finite": "rows skipped: a coordinate is NaN or infinite",
+    "not_projectable": "rows skipped: the coordinates have no place in the tile's CRS",
+    "bad_score": "rows skipped: the score is missing, NaN or infinite",
+    "no_class": "rows skipped: the class is missing",
+    "no_tile_id": "rows skipped: the tile id is missing",
+    "unlisted_tile": "rows skipped: their tile is not among those scored",
+    "off_tiles": "objects skipped: they lie on no tile",
+    "not_polygon": "rows with lines or points, which are skipped",
+    "missing_file": "tiles with no file, taken to have no objects",
+    "truth_only_tile": "tiles that only the truth names",
+    "predictions_only_tile": "tiles that only the predictions name",
+    "overlapping_tile": "tiles that overlap an earlier one, which is the one to score that part",
+    "repaired": "invalid polygons repaired",
+    "covers_nothing": "objects that cover nothing: off their tile, or too small",
+    "below_min_area": "objects ignored in matching: smaller than min_area",
+    "below_min_score": "predictions below min_score, which count only toward AP and curves",
+    "in_ignored_region": "objects ignored: in an ignore region, on no data or on an earlier tile",
+    "over_detection_cap": "predictions ignored: past COCO's 100 for a tile and class",
+}
+PROBLEM_KINDS = tuple(DESCRIPTIONS)
+
+
+@dataclass
+class Problems(Records):
+    kind: Array  # into PROBLEM_KINDS
+    tile: Array
+    source: Array
+
+
+def problems_of(kind: str, rows: Annotations, chosen: Array) -> Problems:
+    source = rows.source[chosen]
+    return Problems(np.full(len(source), PROBLEM_KINDS.index(kind)), rows.tile[chosen], source)
+
+
+def ignored_objects(objects: Objects, verdicts: Verdicts | None, rules: Rules) -> Problems:
+    """Each object that is left out of a score, under the first reason that fits."""
+    is_object = objects.role == OBJECT
+    reasons = {
+        "covers_nothing": is_object & (objects.drawn == 0),
+        "below_min_score": is_object & ~reaches_min_score(objects, rules),
+    }
+    if verdicts is not None:
+        ignored = is_object & (verdicts.status == IGNORED)
+        reasons["over_detection_cap"] = ignored & (verdicts.place >= COCO_DETECTIONS)
+        reasons["below_min_area"] = ignored & (objects.area > 0) & ~is_large_enough(objects, rules)
+        reasons["in_ignored_region"] = ignored
+    found, unexplained = [], is_object
+    for kind, fits in reasons.items():
+        found.append(problems_of(kind, objects, np.flatnonzero(fits & unexplained)))
+        unexplained = unexplained & ~fits
+    return Problems.concatenate(found)

@@ -1,0 +1,196 @@
+"""AP, the best F1 and the curves, which need every prediction in order of score.
+
+Each batch sorts its own predictions by slot, then falling score, then tile and input order. That
+one order is cut into buckets. A bucket is gathered from all batches and evaluated alone, knowing
+only the counts that came before it, so the result is exact and no process holds every prediction.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from iou_batch.job.rules import Rules
+from iou_batch.kernels.compiler import Array
+from iou_batch.kernels.precision import interpolate
+from iou_batch.kernels.ragged import run_starts
+from iou_batch.metrics.breakdown import Breakdown
+from iou_batch.metrics.matching import LANES, MAIN_LANE, size_ranges
+from iou_batch.metrics.partial import Judged
+from iou_batch.metrics.records import Records
+from iou_batch.metrics.scores import object_scores
+from iou_batch.metrics.tally import Tally
+
+CURVE_POINTS = 1000
+PLACES_ON_A_TILE = 2**26
+
+
+def record_type(rules: Rules) -> np.dtype[Any]:
+    """numpy sorts complex keys by real part, here minus the score, then by imaginary: the order."""
+    lanes = "<i2" if size_ranges(rules) == 1 else "<i8"
+    return np.dtype([("key", "<c16"), ("slot", "<i4"), ("hits", lanes), ("skips", lanes)])
+
+
+def rank(judged: Judged, tiles: Array, blocks: Array, breakdown: Breakdown, rules: Rules) -> Array:
+    """A batch's sorted records: one for each prediction in each slot that it counts in."""
+    objects, verdicts = judged.objects, judged.verdicts
+    chosen = np.flatnonzero(objects.is_prediction & (verdicts.counted > 0))
+    tile, label = objects.tile[chosen], objects.label[chosen]
+    starts = run_starts(tile)
+    place = np.arange(len(tile)) - np.repeat(starts[:-1], np.diff(starts))
+    key = (0.0 - objects.score[chosen]) + 1j * (tile * PLACES_ON_A_TILE + place)
+    order = _by_key(key)
+    tile_places = np.searchsorted(tiles, tile)[order]
+    slots = [breakdown.slot(block[tile_places], label[order]) for block in blocks]
+    if breakdown.pooled > 1:
+        slots.append(np.full(len(order), breakdown.pooled))
+    slot = np.concatenate(slots)
+    by_slot = _by_slot(slot)
+    order = np.tile(order, len(slots))[by_slot]
+    records = np.empty(len(order), record_type(rules))
+    records["key"], records["slot"] = key[order], slot[by_slot]
+    records["hits"], records["skips"] = verdicts.hits[chosen[order]], verdicts.skips[chosen[order]]
+    return records
+
+
+def order_of(records: Array) -> Array:
+    order = _by_key(records["key"].copy())
+    return order[_by_slot(records["slot"][order])]
+
+
+def count_before(records: Array, record: Any) -> int:
+    """How many of the sorted records come before this one."""
+    slots = records["slot"]
+    low, high = np.searchsorted(slots, [record["slot"], record["slot"] + 1])
+    return int(low + np.searchsorted(records["key"][low:high], record["key"]))
+
+
+def _by_key(key: Array) -> Array:
+    # The vectorised sort of floats does nearly all the work; the stable one then settles the ties.
+    order = np.argsort(key.real.copy())
+    return order[np.argsort(key[order], kind="stable")]
+
+
+def _by_slot(slots: Array) -> Array:
+    small = slots.max(initial=0) < 2**16  # numpy has a radix sort for 16 bits
+    return np.argsort(slots.astype(np.uint16) if small else slots, kind="stable")
+
+
+def count_lanes(hits: Array, skips: Array, rules: Rules) -> Array:
+    """(2, lanes): the hits in each lane, and the predictions that count in it."""
+    counts = np.empty((2, LANES * size_ranges(rules)), np.int64)
+    for row, bits in enumerate((hits, ~skips)):
+        values, repeats = np.unique(bits, return_counts=True)
+        counts[row] = repeats @ (values[:, None] >> np.arange(counts.shape[1]) & 1)
+    return counts
+
+
+@dataclass
+class Points(Records):
+    """Places on a slot's curve: the counts among the predictions with this score or more."""
+
+    slot: Array
+    score: Array
+    tp: Array
+    fp: Array
+
+
+class Evaluated(NamedTuple):
+    """One bucket. Its first and last slots may go on in its neighbours."""
+
+    slots: Array
+    average_precision: Array  # (slots, lanes)
+    ends: Array  # the first and last slots' precision at each level of recall
+    points: Points
+
+
+class Ranked(NamedTuple):
+    average_precision: Tally  # by slot, a column a lane
+    best: Points  # a row a slot
+    curves: Points
+
+
+def evaluate(
+    records: Array, before: Array, following: Any, truths: Tally, breakdown: Breakdown
+) -> Evaluated:
+    """`before` is `count_lanes` of the first slot's earlier records. `following` is the next
+    bucket's first record, or None. `truths` has each slot's truths in each size range."""
+    slot, score = records["slot"].astype(np.int64), -records["key"].real + 0.0
+    hits, skips = records["hits"].astype(np.int64), records["skips"].astype(np.int64)
+    starts = run_starts(slot)
+    slots = slot[starts[:-1]]
+    totals = np.repeat(truths.at(slots).astype(np.int64), LANES, axis=1)
+    average_precision, ends = interpolate(starts, hits, skips, totals, before)
+
+    last = run_starts(slot, score)[1:] - 1  # a cut in the scores cannot part equal ones
+    if following is not None and (following["slot"], -following["key"].real) == (
+        slot[-1],
+        score[-1],
+    ):
+        last = last[:-1]
+    counts = []
+    for bits, earlier in zip((hits, ~skips), before[:, MAIN_LANE], strict=True):
+        running = np.cumsum(np.append(0, bits >> MAIN_LANE & 1))
+        origins = running[starts[:-1]]
+        origins[0] -= earlier
+        counts.append((running[1:] - np.repeat(origins, np.diff(starts)))[last])
+    points = Points(slot[last], score[last], counts[0], counts[1] - counts[0])
+    kept = _on_curves(points, truths, breakdown)
+    kept[_best(points, truths)] = True
+    return Evaluated(slots, average_precision, ends, points.take(kept))
+
+
+def combine(buckets: Sequence[Evaluated], truths: Tally, breakdown: Breakdown) -> Ranked:
+    slots = np.concatenate([bucket.slots for bucket in buckets])
+    average_precision = np.concatenate([bucket.average_precision for bucket in buckets])
+    last = run_starts(slots)[1:] - 1
+    whole = Tally(slots[last], average_precision[last])
+    precision = buckets[0].ends[1]
+    for earlier, bucket in pairwise(buckets):
+        continues = bucket.slots[0] == earlier.slots[-1]
+        if continues:
+            precision = np.maximum(precision, bucket.ends[0])
+            # Summed as the kernel sums, so that the last bit does not depend on the buckets.
+            summed = np.cumsum(precision[:, ::-1], axis=1)[:, -1]
+            whole.sums[np.searchsorted(whole.keys, bucket.slots[0])] = summed / precision.shape[1]
+        if len(bucket.slots) > 1 or not continues:
+            precision = bucket.ends[1]
+    points = Points.concatenate([bucket.points for bucket in buckets])
+    best, shown = _best(points, truths), _on_curves(points, truths, breakdown)
+    shown[best[points.slot[best] < breakdown.pooled]] = True
+    return Ranked(whole, points.take(best), points.take(shown))
+
+
+def point_scores(points: Points, truths: Tally) -> dict[str, Array]:
+    fn = np.maximum(_truths_of(points, truths) - points.tp, 0)
+    return object_scores(points.tp, points.fp, fn, np.zeros(1))
+
+
+def _truths_of(points: Points, truths: Tally) -> Array:
+    starts = run_starts(points.slot)
+    return np.repeat(truths.at(points.slot[starts[:-1]])[:, 0], np.diff(starts))
+
+
+def _best(points: Points, truths: Tally) -> Array:
+    """Each slot's point of highest F1; of equals, that of the highest score."""
+    if not len(points):
+        return points.slot
+    f1 = points.tp / np.maximum(points.tp + points.fp + _truths_of(points, truths), 1)
+    starts = run_starts(points.slot)
+    tops = np.flatnonzero(f1 == np.repeat(np.maximum.reduceat(f1, starts[:-1]), np.diff(starts)))
+    return tops[np.searchsorted(tops, starts[:-1])]
+
+
+def _on_curves(points: Points, truths: Tally, breakdown: Breakdown) -> Array:
+    """Each class's first and last points, and the first in each stretch of its predictions.
+
+    Stretches are a thousandth of the truths long, and longer once the predictions outnumber them.
+    """
+    share = (points.tp + points.fp) / np.maximum(_truths_of(points, truths), CURVE_POINTS)
+    stretch = (np.minimum(share, 1) + np.log2(np.maximum(share, 1)) / 4) * CURVE_POINTS
+    shown = np.zeros(len(points), np.bool_)
+    shown[run_starts(points.slot, np.rint(stretch))[:-1]] = True
+    shown[run_starts(points.slot)[1:] - 1] = True
+    return shown & (points.slot < breakdown.pooled)

@@ -1,0 +1,74 @@
+"""Finding a job's columns among a file's, whatever their case, and by the field's usual names."""
+
+import re
+from collections.abc import Sequence
+
+from iou_batch.errors import InputError, did_you_mean, some
+
+# The first is our own name, and wins over the rest.
+USUAL_NAMES = {
+    "tile_id": ("tile_id", "image_id", "chip_id"),
+    "geometry": (
+        "geometry",
+        "PolygonWKT_Pix",
+        "WKT_Pix",
+        "wkt",
+        "wkb",
+        "geom",
+        "wkb_geometry",
+        "polygon",
+    ),
+    "class": ("class", "class_name", "class_id", "label", "category", "category_id"),
+    "score": ("score", "confidence", "conf"),
+    "ignore": ("ignore", "iscrowd"),
+    "image": ("image", "image_path"),
+    "mask": ("mask", "mask_path"),
+}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_]", "", name).casefold()
+
+
+class Header:
+    """A file's column names."""
+
+    def __init__(self, names: Sequence[str], path: str, section: str) -> None:
+        self.names, self.path, self.section = list(names), path, section
+        self._by_plain: dict[str, list[str]] = {}
+        for name in names:
+            self._by_plain.setdefault(_plain(name), []).append(name)
+
+    def named(self, wanted: str, setting: str) -> str:
+        """The column that a setting names."""
+        if found := self._one_of([wanted], setting):
+            return found
+        raise InputError(
+            f"{self.path} has no column {wanted!r}, which {self.section}.{setting} names. "
+            + did_you_mean(wanted, self.names)
+        )
+
+    def find(self, role: str, given: str | None = None) -> str | None:
+        """The column for a role: the given one, none if that is empty, or else a usual one."""
+        setting = f"columns.{role}"
+        if given is not None:
+            return self.named(given, setting) if given else None
+        own, *others = USUAL_NAMES.get(role, (role,))
+        return self._one_of([own], setting) or self._one_of(others, setting)
+
+    def missing(self, role: str) -> InputError:
+        return InputError(
+            f"{self.path} has no {role} column; it has {some(self.names, 12) or 'none'}. "
+            f'Name it under [{self.section}]: columns = {{ {role} = "..." }}.'
+        )
+
+    def _one_of(self, spellings: Sequence[str], setting: str) -> str | None:
+        found = [name for each in spellings for name in self._by_plain.get(_plain(each), [])]
+        if len(spellings) == 1 and found.count(spellings[0]) == 1:
+            return spellings[0]
+        if len(found) > 1:
+            raise InputError(
+                f"{self.path} has the columns {some(found)}, and any could be meant. "
+                f"Choose one with {self.section}.{setting}."
+            )
+        return found[0] if found else None

@@ -1,0 +1,158 @@
+"""Pieces: stretches of one side's rows that a worker can read by itself."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Protocol
+
+import pyarrow as pa
+
+from iou_batch.storage.annotations import Layout, Reader, Rows
+from iou_batch.storage.filesystem import Files, concurrently, is_remote
+from iou_batch.storage.formats import parquet
+from iou_batch.storage.input_file import InputFile
+
+
+class Piece(Protocol):
+    @property
+    def size(self) -> int:
+        """Bytes in memory, roughly."""
+
+    @property
+    def remote(self) -> bool: ...
+
+    @property
+    def read_whole(self) -> bool:
+        """Whether reading its first rows costs as much as reading them all."""
+
+    def tables(self) -> Iterator[pa.Table]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class RowGroups:
+    reader: Reader
+    file: InputFile
+    index: int
+    layout: Layout
+    section: parquet.Section
+
+    @property
+    def size(self) -> int:
+        return self.section.size
+
+    @property
+    def remote(self) -> bool:
+        return is_remote(self.file.path)
+
+    @property
+    def read_whole(self) -> bool:
+        return parquet.is_fetched_at_once(self.file, self.section)
+
+    def tables(self) -> Iterator[pa.Table]:
+        return (rows.table for rows in self.read())
+
+    def read(self, *, geometry: bool = True) -> Iterator[Rows]:
+        names = stored_names(self.file, self.layout.names(geometry=geometry))
+        first_row = self.section.first_row
+        for chunk in parquet.read_section(self.file, self.section, names):
+            yield self.reader.convert(chunk, self.layout, self.file, self.index, first_row)
+            first_row += len(chunk.table)
+
+
+def stored_names(file: InputFile, names: Sequence[str]) -> list[str]:
+    """Those of a layout's columns that are in a Parquet file, not in its path."""
+    empty = parquet.footer(file).empty
+    present = empty.table.column_names
+    renamed = (empty.geometry if n == "geometry" and n not in present else n for n in names)
+    return [name for name in renamed if name is not None and name in present]
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    table: pa.Table
+    remote = False
+    read_whole = True
+
+    @property
+    def size(self) -> int:
+        return int(self.table.nbytes)
+
+    def tables(self) -> Iterator[pa.Table]:
+        yield self.table
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Spilled:
+    """An Arrow stream among the bytes of a scratch file."""
+
+    files: Files
+    path: str
+    start: int
+    size: int
+    read_whole = True
+
+    @property
+    def remote(self) -> bool:
+        return is_remote(self.path)
+
+    def tables(self) -> Iterator[pa.Table]:
+        content = self.files.read(self.path, self.start, self.start + self.size)
+        yield pa.ipc.open_stream(content).read_all()
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """Where rows wait between two steps: in a folder that the workers share, or else in memory."""
+
+    files: Files
+    folder: str | None
+
+    def put(self, name: str, tables: Sequence[pa.Table]) -> list[Piece]:
+        """Keep tables in one file. A task that runs twice writes the same bytes again."""
+        if self.folder is None:
+            return [InMemory(table) for table in tables]
+        path = f"{self.folder}/{name}.arrows"
+        content = pa.allocate_buffer(sum(_write(t, pa.MockOutputStream()) for t in tables))
+        sink = pa.FixedSizeBufferWriter(content)
+        pieces: list[Piece] = []
+        for table in tables:
+            start = sink.tell()
+            pieces.append(Spilled(self.files, path, start, _write(table, sink) - start))
+        self.files.write(path, memoryview(content))
+        return pieces
+
+
+def _write(table: pa.Table, sink: pa.NativeFile) -> int:
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return int(sink.tell())
+
+
+def join_tables(tables: Sequence[pa.Table]) -> pa.Table:
+    """Without a copy. A column that only some have is null in the rest."""
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def in_bundles(tables: Iterator[pa.Table], least_bytes: int) -> Iterator[pa.Table]:
+    """Small tables joined into larger ones."""
+    pending, size = [], 0
+    for table in tables:
+        if len(table):
+            pending.append(table)
+            size += table.nbytes
+        if size >= least_bytes:
+            yield join_tables(pending)
+            pending, size = [], 0
+    if pending:
+        yield join_tables(pending)
+
+
+def read_pieces(pieces: Sequence[Piece]) -> Iterator[pa.Table]:
+    """In order. Small pieces on S3 are fetched many at a time; others are streamed."""
+    for fetched, run in groupby(pieces, lambda piece: piece.remote and piece.read_whole):
+        if fetched:
+            for tables in concurrently(lambda piece: list(piece.tables()), run, remote=True):
+                yield from tables
+        else:
+            for piece in run:
+                yield from piece.tables()

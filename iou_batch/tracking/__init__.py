@@ -1,0 +1,1 @@
+"""A job over time: its history, gates, comparisons, schedule and clean-up."""

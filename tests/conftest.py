@@ -1,0 +1,25 @@
+import os
+
+import pytest
+
+from tests.s3_server import bucket, credentials, s3_endpoint  # noqa: F401
+
+# No test may find real keys, or reach a real endpoint.
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ.update(credentials("http://127.0.0.1:9"))
+os.environ.update(AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """Call it with a number of polygons, to make a small job take many batches and buckets."""
+
+    def of(polygons):
+        monkeypatch.setattr("iou_batch.engine.routing.MOST_POLYGONS", polygons)
+        monkeypatch.setattr("iou_batch.engine.routing.FEWEST_ROWS_A_READ", 1)
+        monkeypatch.setattr("iou_batch.engine.batch.SAMPLE_EVERY", 4)
+        monkeypatch.setattr("iou_batch.engine.ranks.SAMPLE_EVERY", 4)
+        monkeypatch.setattr("iou_batch.engine.ranks.MOST_RECORDS", polygons)
+
+    return of
