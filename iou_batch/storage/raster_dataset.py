@@ -69,7 +69,9 @@ def _driver(file: InputFile, start: bytes) -> str:
 def _open(driver: str, opener: Any) -> Any:
     with _handlers_lock, strictly(), warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        return rasterio.open(NAME, driver=driver, opener=opener)
+        dataset = rasterio.open(NAME, driver=driver, opener=opener)
+        _ = dataset.mask_flag_enums  # its search for sidecars consults that table too
+        return dataset
 
 
 class _Cursor(io.RawIOBase):

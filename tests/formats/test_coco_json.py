@@ -5,6 +5,7 @@ import pytest
 from pycocotools import mask as coco_mask
 
 from iou_batch.errors import InputError
+from iou_batch.kernels.rle_text import decode_rle_text
 from iou_batch.storage.formats import coco, json_files
 from iou_batch.storage.formats.chunk import AREA, RLE
 from tests.formats.reading import chunks_of, columns_of, written
@@ -86,6 +87,18 @@ def test_lying_run_lengths_are_refused(tmp_path, counts):
     outlines = ({"segmentation": {"size": [2, 3], "counts": runs}} for runs in ("6", counts))
     with pytest.raises(InputError, match=r"annotation 1: .* fill size = \[2, 3\]"):
         chunks_of(json_files.read, dataset(tmp_path, *outlines))
+
+
+def test_random_run_length_text_is_refused_or_fills_its_size():
+    random = np.random.default_rng(0)
+    sizes, filled = np.array([[3, 4]]), 0
+    for length in random.integers(0, 12, 20_000):
+        text = random.choice(np.frombuffer(b"0123468<NOPSo/p", np.uint8), length)
+        out, ends = np.zeros(length + 2, np.uint32), np.zeros(2, np.int64)
+        if decode_rle_text(text, np.array([0, length]), sizes, out, ends) < 0:
+            assert out[2 : ends[1]].sum() == 12
+            filled += 1
+    assert filled
 
 
 @pytest.mark.parametrize(

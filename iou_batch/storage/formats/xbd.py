@@ -34,7 +34,8 @@ class Metadata(Struct):
 
 def read(file: InputFile, request: Request, members: Members) -> Iterator[Chunk]:
     features = decode(file, members["features"], Features, "features").xy
-    tiles = _tile(file, decode(file, members.get("metadata", b"{}"), Metadata, "metadata"))
+    metadata = decode(file, members.get("metadata", b"{}"), Metadata, "metadata")
+    tiles = _tile(file, metadata) if file.in_folder else None  # a lone file's name is no tile id
     if not features:
         yield Chunk(pa.table({}), tiles=tiles)
         return
