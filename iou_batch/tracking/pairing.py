@@ -1,0 +1,108 @@
+"""Two runs' tile tables, lined up on the tiles that both have."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from iou_batch.errors import InputError, some
+from iou_batch.job.rules import Rules
+from iou_batch.job.settings import as_list
+from iou_batch.kernels.compiler import Array
+from iou_batch.metrics.scores import (
+    AREA_SUMS,
+    BOUNDARY_SUMS,
+    COUNTS,
+    OBJECT_SUMS,
+    pixel_scores,
+    score_columns,
+)
+from iou_batch.metrics.tally import Tally, tally
+from iou_batch.storage.stored_run import StoredRun
+
+# A run's columns in a row of sums; a row has those of run A, then those of run B.
+SUMS = (*AREA_SUMS, *BOUNDARY_SUMS, *OBJECT_SUMS, "tile_iou", "tiles_with_iou")
+
+
+class Paired(NamedTuple):
+    tile_ids: pa.Array
+    only: tuple[int, int]  # the tiles that A alone has, and B alone
+    classes: list[str]
+    cells: Tally  # under tile * (classes + 1) + label, where the last label is the classes pooled
+    groups: dict[str, pa.Array]  # each tile's value, as text, of the columns that both group by
+    regrouped: list[str]  # the columns whose values differ between the runs; B's are used
+    rules: tuple[Rules, Rules]
+
+    @property
+    def by_tile(self) -> Array:
+        labels = len(self.classes) + 1
+        sums: Array = self.cells.sums[self.cells.keys % labels == labels - 1]
+        return sums
+
+    def scores(self, sums: Array) -> list[dict[str, Array]]:
+        """Each run's scores, from rows of sums along the last axis."""
+        halves = np.split(np.moveaxis(sums, -1, 0), 2)
+        return [
+            score_columns(dict(zip(SUMS, half, strict=True)), rules)
+            for half, rules in zip(halves, self.rules, strict=True)
+        ]
+
+
+def pair_tiles(a: StoredRun, b: StoredRun) -> Paired:
+    grouped = [as_list(run.manifest.job["tiles"]["group_by"]) for run in (a, b)]
+    columns = [name for name in dict.fromkeys(grouped[1]) if name in grouped[0]]
+    tables = [_read(run, columns) for run in (a, b)]
+    ids = [pc.unique(table["tile_id"]) for table in tables]
+    shared = ids[1].filter(pc.is_in(ids[1], ids[0])).sort()
+    if not len(shared):
+        first, second = (some(each[:4].to_pylist()) for each in ids)
+        raise InputError(f"The runs have no tile in common: A has {first}, and B has {second}.")
+    tables = [table.filter(pc.is_in(table["tile_id"], shared)) for table in tables]
+    classes = sorted({c for t in tables for c in pc.unique(t["class"]).drop_null().to_pylist()})
+    cells = [_cells(table, shared, classes) for table in tables]
+    keys = np.union1d(cells[0].keys, cells[1].keys)
+    first_rows = [pc.index_in(shared, table["tile_id"].combine_chunks()) for table in tables]
+    before, after = (
+        {name: t[name].take(rows).cast(pa.string()).combine_chunks() for name in columns}
+        for t, rows in zip(tables, first_rows, strict=True)
+    )
+    return Paired(
+        shared,
+        (len(ids[0]) - len(shared), len(ids[1]) - len(shared)),
+        classes,
+        Tally(keys, np.hstack([each.at(keys) for each in cells])),
+        after,
+        [name for name in columns if not before[name].equals(after[name])],
+        (a.manifest.rules, b.manifest.rules),
+    )
+
+
+def _read(run: StoredRun, group_columns: list[str]) -> pa.Table:
+    boundary = ("boundary_union", "boundary_intersection") * bool(run.manifest.rules.boundary_width)
+    wanted = ["tile_id", "class", *AREA_SUMS, *boundary, *COUNTS, "mean_matched_iou"]
+    return run.table("tiles", list(dict.fromkeys(wanted + group_columns)))
+
+
+def _cells(table: pa.Table, tile_ids: pa.Array, classes: list[str]) -> Tally:
+    def column(name: str) -> Array:
+        if name not in table.column_names:
+            return np.zeros(len(table))
+        values: Array = table[name].cast(pa.float64()).fill_null(0).to_numpy()
+        return values
+
+    # Only the boundary's IoU is scored, and its union and intersection fix that.
+    boundary = ("boundary_union", "boundary_intersection", "boundary_intersection")
+    sums = [*map(column, (*AREA_SUMS, *boundary, *COUNTS))]
+    sums += [column("mean_matched_iou") * column("tp"), *np.zeros((2, len(table)))]
+    pooled = len(classes)
+    first_key = pc.index_in(table["tile_id"], tile_ids).to_numpy().astype(np.int64) * (pooled + 1)
+    label = pc.index_in(table["class"], pa.array(classes, pa.string())).fill_null(-1).to_numpy()
+    named = label >= 0
+    cells = tally(
+        np.concatenate([(first_key + label)[named], first_key + pooled]),
+        (np.concatenate([each[named], each]) for each in sums),
+    )
+    iou = pixel_scores(*cells.sums.T[: len(AREA_SUMS)])["iou"]
+    cells.sums[:, -2], cells.sums[:, -1] = np.nan_to_num(iou), ~np.isnan(iou)
+    return cells
