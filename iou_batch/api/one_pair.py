@@ -13,6 +13,7 @@ from iou_batch.geometry.stencils import cut_stencils
 from iou_batch.job.rules import resolve_rules
 from iou_batch.job.settings import MAX_TILE_SIDE, Scoring, Stencil
 from iou_batch.kernels import wkb
+from iou_batch.metrics.scores import object_iou
 
 
 def iou(
@@ -41,13 +42,14 @@ def iou(
         sizes[:] = np.minimum(polygons.xy.max(axis=0, initial=0), MAX_TILE_SIDE) + 2
     if sizes.max() > MAX_TILE_SIDE or (size is not None and sizes.min() < 1):
         raise InputError(
-            f'A tile is 1 to {MAX_TILE_SIDE:,} pixels a side. For larger coordinates, use stencil="exact".'
+            f'A tile is 1 to {MAX_TILE_SIDE:,} pixels a side. '
+            'For larger coordinates, use stencil="exact".'
         )
     rules = resolve_rules(Scoring(stencil=stencil))
     ((_, stencils),) = cut_stencils(outlines_of(polygons), sizes, np.array([0, 2]), rules)
     shared = stencils.overlap(np.array([0]), np.array([1]))[0] if stencils.areas.all() else 0.0
     union = stencils.areas.sum() - shared
-    return float(shared / union) if union else None
+    return float(object_iou(np.asarray(shared), union)) if union else None
 
 
 def _as_bytes(geometry: Any) -> pa.Array:

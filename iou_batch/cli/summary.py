@@ -70,9 +70,8 @@ def heading(manifest: "Manifest") -> str:
     )
     terms = [f"stencil {rules.stencil}", f"areas in {rules.area_unit}"]
     if "objects" in rules.metrics:
-        terms.append(
-            f"a match needs IoU {'>' if rules.protocol == 'spacenet' else '>='} {rules.iou_threshold:g}"
-        )
+        comparison = ">" if rules.protocol == "spacenet" else ">="
+        terms.append(f"a match needs IoU {comparison} {rules.iou_threshold:g}")
     optional = {
         "protocol": rules.protocol,
         "min_area": rules.min_area or None,
@@ -80,7 +79,8 @@ def heading(manifest: "Manifest") -> str:
     }
     terms += [f"{name} {value}" for name, value in optional.items() if value is not None]
     terms += ["boxes"] * (rules.shape == "box")
-    return f"{printable(manifest.job['name'])}: {', '.join(counted(*each) for each in sizes)}\n{', '.join(terms)}"
+    contents = ", ".join(counted(*each) for each in sizes)
+    return f"{printable(manifest.job['name'])}: {contents}\n{', '.join(terms)}"
 
 
 def problem_counts(problems: Mapping[str, int]) -> str:

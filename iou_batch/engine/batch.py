@@ -1,4 +1,4 @@
-"""The batch task: stencil, match, write the parts, and last the record that lets a rerun skip it."""
+"""The batch task: stencil, match, write the parts, then the record that lets a rerun skip it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

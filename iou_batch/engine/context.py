@@ -58,7 +58,7 @@ class Batch:
     tiles: TileList
     blocks: Array  # (1 + group_by columns, tiles): see Breakdown
     images: Sequence[InputFile | None]  # only if their nodata is skipped
-    # Earlier tiles that overlap these: which tile each is on, and its outline in that tile's pixels.
+    # Earlier tiles that overlap these: the tile that each is on, and its outline there.
     overlapped: Array
     overlaps: Array
 

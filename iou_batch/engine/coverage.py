@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from iou_batch.engine.inputs import Inputs, Side
 from iou_batch.engine.survey import Facts
-from iou_batch.engine.tile_counts import NO_ID, TileCounts, places_in
+from iou_batch.engine.tile_counts import NO_ID, TileCounts, merge_counts, places_in
 from iou_batch.errors import InputError, some
 from iou_batch.job.settings import SIDES
 from iou_batch.kernels.compiler import Array
@@ -121,7 +121,7 @@ def _missing_files(inputs: Inputs, side: Side, facts: Facts, ids: pa.Array) -> p
 
 
 def check_layers(inputs: Inputs, facts: Sequence[Facts]) -> None:
-    """Untiled objects far from the tiles, or from the other layer, are a sign of a wrong CRS."""
+    """Untiled objects far from the tiles, or from the other layer, suggest a wrong CRS."""
     job = inputs.job
     if job.scoring.allow_uncovered:
         return

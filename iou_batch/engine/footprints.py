@@ -1,5 +1,7 @@
 """Where tiles lie: their middles, their outlines in any CRS, and which of them overlap."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from iou_batch.errors import InputError
@@ -32,10 +34,8 @@ def points_of(tiles: TileList, chosen: Array, shares: Array, crs: str) -> Array:
 def tile_centres(tiles: TileList) -> dict[str, Array]:
     centres = np.full((len(tiles), 2), np.nan)
     placed = np.flatnonzero(tiles.frames.crs >= 0)
-    try:
+    with suppress(InputError):  # a local CRS has no place on the Earth
         centres[placed] = points_of(tiles, placed, np.array([[0.5, 0.5]]), LON_LAT)[:, 0]
-    except InputError:  # a local CRS, with no place on the Earth
-        pass
     centres[~np.isfinite(centres)] = np.nan
     return {"lon": centres[:, 0].copy(), "lat": centres[:, 1].copy()}
 

@@ -1,6 +1,6 @@
 """The grid that a job lays over untiled layers when it has no tiles.
 
-The grid is fixed to its CRS's origin and has no bounds. Its tiles are the squares that objects touch.
+The grid is fixed to its CRS's origin and has no bounds. Its tiles are the squares with objects.
 """
 
 from collections.abc import Sequence

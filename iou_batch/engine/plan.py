@@ -152,7 +152,9 @@ def _side_context(side: Side, facts: Facts, labels: Labels) -> SideContext:
         tuple(names),
         crs_of_file,
         labels,
-        scored="score" in facts.columns or bool(side.mask and side.mask.values == "probability"),
+        scored="score" in facts.columns
+        or bool(side.mask and side.mask.values == "probability")
+        or (side.reader.scoring.protocol == "coco" and not facts.rows),
         untiled=any(found.untiled for found in facts.found),
         mask=side.mask,
         mask_files=side.files if side.mask else (),

@@ -27,7 +27,7 @@ class Scored(NamedTuple):
 
 
 class _Total:
-    """Adds partials in the batches' order, whatever order they come in: floats are not associative."""
+    """Adds partials in the batches' order, however they come: floats are not associative."""
 
     def __init__(self) -> None:
         self.batches: dict[int, Finished] = {}

@@ -6,6 +6,7 @@ destination. With many batches that takes more than one round, so that stretches
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +60,7 @@ def _scatter(shared: Round, work: tuple[str, Sequence[Piece]]) -> list[tuple[int
         destinations = np.where(tiles < 0, -1, shared.destinations[tiles])
         order = np.argsort(destinations, kind="stable")[np.count_nonzero(destinations < 0) :]
         table, starts = table.take(order), run_starts(destinations[order]).tolist()
-        slices = [table[start:end] for start, end in zip(starts, starts[1:], strict=False)]
+        slices = [table[start:end] for start, end in pairwise(starts)]
         if slices:
             kept = shared.scratch.put(f"{name}-{number}", slices)
             stretches += zip(destinations[order[starts[:-1]]].tolist(), kept, strict=True)

@@ -45,7 +45,8 @@ def tiles_from_annotations(inputs: Inputs, named: Sequence[pa.Array]) -> TileLis
         truth, predicted = (some(ids[:3].to_pylist()) for ids in named)
         raise InputError(
             f"The truth's tile ids ({truth}) and the predictions' ({predicted}) have nothing in "
-            "common. Make them agree, or name other columns with columns.tile_id."
+            "common. Make them agree, or name other columns with columns.tile_id; an empty name "
+            "puts all of a file's rows on one tile."
         )
     chosen = inputs.job.tiles.from_
     ids = pc.unique(
@@ -95,7 +96,8 @@ def check_georeferenced(
                 f"{path} has coordinates with a CRS, but tile "
                 f"{tiles.ids[int(bare.argmax())].as_py()!r} is not georeferenced. If they are "
                 f'pixels, set {name}.crs = "pixels". Otherwise give the tile list transform and '
-                'crs columns or GeoTIFF images; or, to score whole layers, set columns.tile_id = "".'
+                "crs columns or GeoTIFF images; or, to score whole layers by position, set "
+                'columns.tile_id = "".'
             )
 
 

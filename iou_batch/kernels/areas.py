@@ -31,7 +31,7 @@ def areas(polygons: Polygons) -> Array:
 
 
 def overlap(polygons: Polygons, object_areas: Array, first: Array, second: Array) -> Array:
-    """The area that each pair of oriented objects shares. Its cost is the product of their edges."""
+    """The area that each pair of oriented objects shares. It tries every pair of edges."""
     begin, end = polygons.vertex_ranges()
     most = int((end - begin).max(initial=0))
     shared = np.empty(len(first))

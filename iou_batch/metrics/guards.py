@@ -1,4 +1,4 @@
-"""Signs of wrong units, a wrong CRS or a wrong tile size, which would give a plausible low score."""
+"""Signs of wrong units, CRS or tile size, which would otherwise give a plausible low score."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -57,8 +57,9 @@ def check_cover(
         many_uncovered = uncovered >= MANY and uncovered > MOST_UNCOVERED * objects
         if uncovered and (many_uncovered or uncovered == objects):
             raise InputError(
-                f"{uncovered:,.0f} of the {objects:,.0f} objects of [{side}] cover nothing: they are "
-                f"off their tile, or too small to cover a pixel. One is {place_of(first)}. {advice}"
+                f"{uncovered:,.0f} of the {objects:,.0f} objects of [{side}] cover nothing: they "
+                "are off their tile, or too small to cover a pixel. "
+                f"One is {place_of(first)}. {advice}"
             )
         extent = max(-reach[2] - reach[0], -reach[3] - reach[1], np.sqrt(max(-reach[4], 0)))
         if objects >= MANY and extent <= ABOUT_A_PIXEL and rules.area_unit == "pixels":

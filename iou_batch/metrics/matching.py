@@ -14,6 +14,7 @@ from iou_batch.kernels.greedy import take_in_order
 from iou_batch.kernels.ragged import expand, run_starts
 from iou_batch.metrics.measuring import reaches_min_score
 from iou_batch.metrics.records import IGNORE, OBJECT, Objects, Pairs, Records, Scene
+from iou_batch.metrics.scores import object_iou
 
 AP_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 MAIN_LANE = len(AP_THRESHOLDS)
@@ -49,7 +50,7 @@ def pair_ious(scene: Scene) -> Array:
     truth, predicted = objects.area[pairs.truth], objects.area[pairs.prediction]
     crowd = objects.role[pairs.truth] == IGNORE
     union = np.where(crowd, predicted, truth + predicted - pairs.shared)
-    return np.minimum(pairs.shared / np.maximum(union, 1e-300), 1)
+    return object_iou(pairs.shared, union)
 
 
 def reaches_threshold(iou: Array, rules: Rules) -> Array:
@@ -113,7 +114,7 @@ def contest(objects: Objects, pairs: Pairs, iou: Array, passes: Array, last_reso
     """The lanes that each pair wins.
 
     Predictions go by score, then input order, and each takes its best truth, the later of equals.
-    With no scores the best pairs go first. Truths of `last_resort` are taken only for want of others.
+    With no scores the best pairs go first. A `last_resort` is taken only for want of another.
     """
     open_pairs = np.flatnonzero(passes)
     truth, prediction = pairs.truth[open_pairs], pairs.prediction[open_pairs]

@@ -171,7 +171,7 @@ class _Tiles:
         return tally(np.concatenate(keys), [np.concatenate(areas)])
 
     def _shared_by(self, keys: Array, ends: Array) -> tuple[Array, Array]:
-        """For each key, what the union of its pairs' truths shares with that of their predictions."""
+        """For each key, the area that its pairs' truths, united, share with their predictions."""
         found, places = distinct(keys)
         unions = []
         for members in ends:

@@ -1,4 +1,4 @@
-"""A batch's share of every total. Partials merge by addition, so batches need no order to run in."""
+"""A batch's share of every total. Partials merge by addition."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields

@@ -24,6 +24,12 @@ def ratio(numerator: Array, denominator: Array) -> Array:
     return quotient
 
 
+def object_iou(shared: Array, union: Array) -> Array:
+    """Equal shapes score 1, though their exact areas may differ in the last digit."""
+    iou = shared / np.maximum(union, 1e-300)
+    return np.where(iou > 1 - 1e-13, 1.0, iou)
+
+
 def pixel_scores(truth: Array, predicted: Array, intersection: Array) -> dict[str, Array]:
     union = truth + predicted - intersection
     return {

@@ -28,6 +28,7 @@ from iou_batch.storage.formats.chunk import AREA, RLE, ROW, Chunk, Request
 from iou_batch.storage.input_file import InputFile
 
 ONLY_TILE = "scene"
+NEVER_A_TILE_ID = ("class", "score", "ignore", "uid", "feature_type", "subtype")
 
 
 class Rows(NamedTuple):
@@ -142,7 +143,11 @@ class Reader:
             return self.only_tile or ONLY_TILE
         # Any other column might be the tile id, under a name that we do not know.
         header = layout and layout.header
-        doubtful = layout and header and set(header.names) - {*layout.names(), chunk.geometry}
+        doubtful = (
+            layout
+            and header
+            and set(header.names) - {*layout.names(), chunk.geometry, *NEVER_A_TILE_ID}
+        )
         if file.in_folder and not (doubtful and family_of(file) in (PARQUET, DELIMITED)):
             return file.stem
         if header and (self.only_tile is None or (doubtful and self.only_tile == ONLY_TILE)):
