@@ -12,7 +12,7 @@ from iou_batch.errors import InputError, IouBatchError, RunError
 from iou_batch.version import __version__
 
 if TYPE_CHECKING:
-    from iou_batch.api import Job, Result, iou, load, run, score
+    from iou_batch.api import Job, Result, compare, history, iou, load, run, score
 
 __all__ = [
     "InputError",
@@ -21,6 +21,8 @@ __all__ = [
     "Result",
     "RunError",
     "__version__",
+    "compare",
+    "history",
     "iou",
     "load",
     "run",

@@ -1,9 +1,10 @@
 """The Python interface. The command line is a thin layer on it."""
 
 from iou_batch.api.one_pair import iou
+from iou_batch.api.over_time import compare, history
 from iou_batch.api.result import Result
 from iou_batch.api.runs import load, run
 from iou_batch.api.scoring import score
 from iou_batch.job.settings import Job
 
-__all__ = ["Job", "Result", "iou", "load", "run", "score"]
+__all__ = ["Job", "Result", "compare", "history", "iou", "load", "run", "score"]

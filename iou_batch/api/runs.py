@@ -1,20 +1,21 @@
 """Running a job, and opening its results later."""
 
-import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from iou_batch.api.result import Result
 from iou_batch.engine.progress import Listener
 from iou_batch.engine.running import run_job
-from iou_batch.errors import InputError
-from iou_batch.job.loading import absolute
+from iou_batch.job import dates
+from iou_batch.job.dates import DateLike
 from iou_batch.job.settings import Job, Storage
-from iou_batch.storage.filesystem import Files
-from iou_batch.storage.run_folder import RunFolder
-from iou_batch.storage.stored_run import StoredRun
+from iou_batch.tracking import validate
+from iou_batch.tracking.history import PathLike, find_run, locate
+from iou_batch.tracking.recording import check_baseline, record_run
+from iou_batch.tracking.webhook import report_gates, reporting_errors
 
-JobLike = Job | Mapping[str, Any] | str | os.PathLike[str]
+JobLike = Job | Mapping[str, Any] | PathLike
 
 
 def as_job(job: JobLike) -> Job:
@@ -24,24 +25,46 @@ def as_job(job: JobLike) -> Job:
 
 
 def run(
-    job: JobLike, client: Any = None, *, force: bool = False, progress: Listener | None = None
+    job: JobLike,
+    client: Any = None,
+    *,
+    date: DateLike = None,
+    force: bool = False,
+    progress: Listener | None = None,
 ) -> Result:
     """Score a job: a `Job`, a job file's path, or its tables as a dict.
 
-    `client` is a `distributed.Client` to run on. A finished run is not redone unless `force`.
+    `client` is a `distributed.Client` to run on. `date` fills `{date}` in the paths, and is today
+    by default. A finished run is not redone unless `force`. A failed gate raises nothing: see
+    `result.gates.passed`.
     """
-    return execute(as_job(job), client=client, force=force, listener=progress)
+    return execute(as_job(job), date=date, client=client, force=force, listener=progress)
 
 
-def execute(job: Job, **options: Any) -> Result:
-    """Run a job with `run_job`'s options."""
-    ran = run_job(job, **options)
-    return Result(ran.stored, ran.reused)
+def execute(job: Job, date: DateLike = None, **options: Any) -> Result:
+    """Run a job with `run_job`'s options, judge it by its gates, and add it to the history."""
+    started, day = dates.now(), dates.resolve_date(job, date)
+    with reporting_errors(job.name, day) if job.output else nullcontext():
+        validate(job)
+        check_baseline(job)
+        ran = run_job(dates.on_date(job, day), **options)
+        result = Result(ran.stored, ran.reused)
+        record = record_run(job, result, day, started)
+    if job.output:
+        report_gates(record, result.path)
+    result.gates, result.date = record.gates, day if job.output else None
+    return result
 
 
-def load(output: str | os.PathLike[str]) -> Result:
-    """The latest run in an output folder, or the run whose own folder this is."""
-    folder = RunFolder(Files(Storage()), absolute(os.fspath(output)))
-    if manifest := folder.manifest():
-        return Result(StoredRun(folder, manifest))
-    raise InputError(f"There is no finished run at {output}.")
+def load(output: PathLike, *, date: DateLike = None, storage: Storage | None = None) -> Result:
+    """The latest run of an output folder or a job file, or the run whose own folder this is.
+
+    With `date`, the latest run for that date.
+    """
+    place = locate(output, storage)
+    day = None if date is None else dates.resolve_date(place.job or Job(), date)
+    stored, record = find_run(place, day)
+    result = Result(stored)
+    if record:
+        result.gates, result.date = record.gates, record.date
+    return result

@@ -6,11 +6,24 @@ Each command imports what it needs when it runs, so that --help is quick.
 import os
 import signal
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
-from iou_batch.cli import check, run, score, show
+from iou_batch.cli import (
+    check,
+    clean,
+    compare,
+    history,
+    init,
+    report,
+    run,
+    schedule,
+    score,
+    show,
+    view,
+)
+from iou_batch.cli.logs import log, logs_are_json, start_logging
 from iou_batch.cli.startup import lighten_startup
 from iou_batch.cli.text import printable
 from iou_batch.errors import IouBatchError
@@ -22,14 +35,30 @@ class Commands(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
+        start_logging()
         try:
             return super().invoke(ctx)
         except IouBatchError as error:
-            click.echo(f"Error: {printable(str(error), keep_lines=True)}", err=True)
-            ctx.exit(error.exit_status)
+            _fail(ctx, str(error), error.exit_status)
         except KeyboardInterrupt as interrupt:
-            click.echo("Stopped. Run the same command again to resume.", err=True)
-            ctx.exit(128 + (interrupt.args[0] if interrupt.args else signal.SIGINT))
+            status = 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
+            _fail(ctx, "Stopped. Run the same command again to resume.", status, prefix="")
+        except Exception as error:
+            if isinstance(error, click.exceptions.Exit) or not logs_are_json():
+                raise
+            if isinstance(error, click.ClickException):
+                _fail(ctx, error.format_message(), error.exit_code)
+            import traceback
+
+            _fail(ctx, traceback.format_exc(), 1)
+
+
+def _fail(ctx: click.Context, message: str, status: int, prefix: str = "Error: ") -> NoReturn:
+    if logs_are_json():
+        log.error(message, extra={"fields": {"status": status}})
+    else:
+        click.echo(prefix + printable(message, keep_lines=True), err=True)
+    ctx.exit(status)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -41,11 +70,24 @@ def cli() -> None:
     """
 
 
-for command in (run.run, score.score, check.check, show.show):
+for command in (
+    run.run,
+    score.score,
+    init.init,
+    check.check,
+    show.show,
+    history.history,
+    compare.compare,
+    report.report,
+    view.view,
+    schedule.schedule,
+    clean.clean,
+):
     cli.add_command(command)
 
 
 def _interrupt(number: int, _: object) -> None:
+    signal.signal(number, signal.SIG_IGN)  # a service manager and `schedule` may both send it
     raise KeyboardInterrupt(number)
 
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from iou_batch.cli import options
-from iou_batch.cli.logs import showing_progress, start_logging
+from iou_batch.cli.logs import showing_progress
+from iou_batch.cli.run import date_option, log_format
 from iou_batch.cli.summary import heading, problem_counts
 from iou_batch.cli.text import aligned, counted, printable
 from iou_batch.errors import some
@@ -22,14 +23,15 @@ EXAMPLES_OF_A_KIND = 3
 @options.settings
 @options.workers
 @options.scheduler
-def check(job_file: str, **overrides: Any) -> None:
+@date_option()
+@log_format
+def check(job_file: str, date: str | None, **overrides: Any) -> None:
     """Check a job's inputs and access; print its plan and problems. Writes nothing."""
-    start_logging()
     job = options.load_job(job_file, **overrides)
     from iou_batch.api.checking import check as check_job
 
     with showing_progress() as listener:
-        ran = check_job(job, listener)
+        ran = check_job(job, listener, date)
     click.echo("\n\n".join([heading(ran.stored.manifest), *_plan(ran), *_problems(ran)]))
 
 

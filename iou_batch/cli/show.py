@@ -3,14 +3,18 @@
 import click
 
 from iou_batch.cli import options
-from iou_batch.cli.summary import print_result
+from iou_batch.cli.run import date_option, print_with_gates
 
 
 @click.command()
 @click.argument("output")
+@date_option("Show the latest run for this date.")
 @options.as_json
-def show(output: str, as_json: bool) -> None:
-    """Print the latest run's scores."""
+def show(output: str, date: str | None, as_json: bool) -> None:
+    """Print the latest run's scores and gates.
+
+    OUTPUT is an output folder, a run's folder or a job file.
+    """
     from iou_batch.api.runs import load
 
-    print_result(load(output), as_json)
+    print_with_gates(load(output, date=date), as_json)

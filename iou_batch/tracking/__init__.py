@@ -1,1 +1,5 @@
-"""A job over time: its history, gates, comparisons, schedule and clean-up."""
+"""Runs over time: history, gates, comparison, schedules and cleaning."""
+
+from iou_batch.tracking.validation import validate
+
+__all__ = ["validate"]

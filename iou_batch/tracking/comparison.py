@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -86,10 +87,8 @@ def _blocks(paired: Paired) -> Iterator[tuple[tuple[Any, Any], dict[str | None, 
     """All the tiles, then each group's: the rows of each class, and under None, of all pooled."""
     names = [*paired.classes, None]
     tile, label = np.divmod(paired.cells.keys, len(names))
-    for column, values in {
-        None: pa.nulls(len(paired.tile_ids), pa.string()),
-        **paired.groups,
-    }.items():
+    everything = None, pa.nulls(len(paired.tile_ids), pa.string())
+    for column, values in [everything, *paired.groups.items()]:
         distinct = pc.unique(values).sort()
         block = pc.index_in(values, distinct).to_numpy()[tile]
         order = np.argsort(block, kind="stable")
@@ -130,7 +129,7 @@ def _changes(
             values = (each.get(key, {}).get(name) for each in ranked)
             found[name] = [np.nan if v is None else v for v in (*values, None, None)]
         for name, (before, after, *bounds) in found.items():
-            defined = before == before or after == after
+            defined = not (isnan(before) and isnan(after))
             if defined and (class_ is None or name not in OVER_CLASSES):
                 yield (*key, name, before, after, after - before, *bounds, occupied)
 

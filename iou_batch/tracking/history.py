@@ -19,9 +19,8 @@ from iou_batch.storage.filesystem import Files, concurrently, is_remote
 from iou_batch.storage.manifest import check_format_version
 from iou_batch.storage.run_folder import RunFolder
 from iou_batch.storage.stored_run import StoredRun
-from iou_batch.tracking.record import Record
+from iou_batch.tracking.record import RUN_ID, Record
 
-RUN_ID = re.compile("[0-9a-f]{16}")
 _RECORD_NAME = re.compile(
     rf"(?P<date>\d{{4}}-\d\d-\d\d)_\d{{8}}T\d{{12}}Z_(?P<run>{RUN_ID.pattern})_[0-9a-f]{{4}}\.json"
 )

@@ -1,5 +1,6 @@
 """Two runs' tile tables, lined up on the tiles that both have."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from iou_batch.storage.stored_run import StoredRun
 
 # A run's columns in a row of sums; a row has those of run A, then those of run B.
 SUMS = (*AREA_SUMS, *BOUNDARY_SUMS, *OBJECT_SUMS, "tile_iou", "tiles_with_iou")
+SAME_PLACE = 1e-7  # degrees
 
 
 class Paired(NamedTuple):
@@ -53,11 +55,9 @@ def pair_tiles(a: StoredRun, b: StoredRun) -> Paired:
     grouped = [as_list(run.manifest.job["tiles"]["group_by"]) for run in (a, b)]
     columns = [name for name in dict.fromkeys(grouped[1]) if name in grouped[0]]
     tables = [_read(run, columns) for run in (a, b)]
-    ids = [pc.unique(table["tile_id"]) for table in tables]
+    _check_overlap(*tables)
+    ids = [_covered(a, tables[0], tables[1]), _covered(b, tables[1], tables[0])]
     shared = ids[1].filter(pc.is_in(ids[1], ids[0])).sort()
-    if not len(shared):
-        first, second = (some(each[:4].to_pylist()) for each in ids)
-        raise InputError(f"The runs have no tile in common: A has {first}, and B has {second}.")
     tables = [table.filter(pc.is_in(table["tile_id"], shared)) for table in tables]
     classes = sorted({c for t in tables for c in pc.unique(t["class"]).drop_null().to_pylist()})
     cells = [_cells(table, shared, classes) for table in tables]
@@ -81,16 +81,47 @@ def pair_tiles(a: StoredRun, b: StoredRun) -> Paired:
 def _read(run: StoredRun, group_columns: list[str]) -> pa.Table:
     boundary = ("boundary_union", "boundary_intersection") * bool(run.manifest.rules.boundary_width)
     wanted = ["tile_id", "class", *AREA_SUMS, *boundary, *COUNTS, "mean_matched_iou"]
-    return run.table("tiles", list(dict.fromkeys(wanted + group_columns)))
+    listed = "tiles" in run.manifest.inputs  # otherwise it may have the centres of a grid
+    return run.table("tiles", list(dict.fromkeys(wanted + group_columns)) if listed else None)
+
+
+def _check_overlap(a: pa.Table, b: pa.Table) -> None:
+    """A grid that a job lays itself takes its size from the data, and its ids from that size."""
+    rows = pc.index_in(a["tile_id"], b["tile_id"].combine_chunks())
+    if all("lon" in table.column_names and "lat" in table.column_names for table in (a, b)):
+        gaps = [pc.abs(pc.subtract(a[axis], b[axis].take(rows))) for axis in ("lon", "lat")]
+        if any(gap.null_count == len(gap) or pc.max(gap).as_py() > SAME_PLACE for gap in gaps):
+            raise InputError(
+                "The runs' tiles are in different places. For layers with no tile list, score "
+                "both with the same tiles.size and tiles.resolution."
+            )
+    if rows.null_count == len(rows):
+        first, second = (some(pc.unique(t["tile_id"])[:4].to_pylist()) for t in (a, b))
+        raise InputError(f"The runs have no tile in common: A has {first}, and B has {second}.")
+
+
+def _covered(run: StoredRun, own: pa.Table, other: pa.Table) -> pa.Array:
+    """With no tile list, a run lacks the tiles where it had nothing on either side. To leave those
+    out would hide the other run's false alarms on them."""
+    ids = pc.unique(own["tile_id"])
+    if "tiles" in run.manifest.inputs or run.manifest.job["tiles"]["from"] == "truth":
+        return ids
+    has_truth = sum(_numbers(other, name) for name in ("truth_area", "tp", "fn")) > 0
+    others = pc.unique(other["tile_id"])
+    empty = pc.invert(pc.is_in(others, pc.unique(other["tile_id"].filter(has_truth))))
+    return pc.unique(pa.concat_arrays([ids, others.filter(empty)]))
+
+
+def _numbers(table: pa.Table, name: str) -> Array:
+    """Zeros where the metric is off."""
+    if name not in table.column_names:
+        return np.zeros(len(table))
+    values: Array = table[name].cast(pa.float64()).fill_null(0).to_numpy()
+    return values
 
 
 def _cells(table: pa.Table, tile_ids: pa.Array, classes: list[str]) -> Tally:
-    def column(name: str) -> Array:
-        if name not in table.column_names:
-            return np.zeros(len(table))
-        values: Array = table[name].cast(pa.float64()).fill_null(0).to_numpy()
-        return values
-
+    column = partial(_numbers, table)
     # Only the boundary's IoU is scored, and its union and intersection fix that.
     boundary = ("boundary_union", "boundary_intersection", "boundary_intersection")
     sums = [*map(column, (*AREA_SUMS, *boundary, *COUNTS))]

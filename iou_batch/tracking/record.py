@@ -1,5 +1,6 @@
 """What history keeps of one finished attempt. It outlives the run's tables."""
 
+import re
 from collections.abc import Mapping
 from datetime import date, datetime
 from typing import Any, Literal, NamedTuple
@@ -8,6 +9,8 @@ from msgspec import Struct
 
 from iou_batch.job.rules import Rules
 from iou_batch.job.settings import Gates
+
+RUN_ID = re.compile("[0-9a-f]{16}")
 
 Scores = dict[str, Any]
 

@@ -1,0 +1,211 @@
+"""Gates: the least that a score may be, and the most that it may drop."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from iou_batch.errors import InputError, did_you_mean
+from iou_batch.job.settings import Gates, Job, Limits
+from iou_batch.tracking.differences import OF_THE_MODEL, differences
+from iou_batch.tracking.record import RUN_ID, Check, Record, Scope, Verdict
+from iou_batch.tracking.score_names import METRIC_OF, OVER_CLASSES
+
+MOVING_BASELINES = ("best", "last")
+ROUNDING = 1e-12  # 0.8 - 0.7 is more than 0.1
+
+
+class Gate(NamedTuple):
+    scope: Scope
+    kind: Literal["min", "max_drop"]
+    score: str
+    limit: float
+    setting: str  # its key in the job file
+
+
+def each_gate(gates: Gates) -> Iterator[Gate]:
+    tables: list[tuple[Scope, str, Limits]] = [(Scope(), "gates", gates)]
+    tables += [(Scope(name), f"gates.class.{name}", each) for name, each in gates.class_.items()]
+    tables += [
+        (Scope(None, column, value), f"gates.group.{column}.{value}", each)
+        for column, values in gates.group.items()
+        for value, each in values.items()
+    ]
+    for scope, table, limits in tables:
+        for score, limit in limits.min.items():
+            yield Gate(scope, "min", score, limit, f"{table}.min.{score}")
+        for score, limit in limits.max_drop.items():
+            yield Gate(scope, "max_drop", score, limit, f"{table}.max_drop.{score}")
+
+
+def drop_gates(gates: Gates) -> list[Gate]:
+    return [gate for gate in each_gate(gates) if gate.kind == "max_drop"]
+
+
+def pinned_run(gates: Gates) -> str | None:
+    return None if gates.baseline in MOVING_BASELINES else gates.baseline
+
+
+def check_gates(job: Job) -> None:
+    """Refuse the gates that could never be judged."""
+    if (run := pinned_run(job.gates)) is not None and not RUN_ID.fullmatch(run):
+        raise InputError(f'gates.baseline is "best", "last" or a run\'s id, and not {run!r}.')
+    for gate in each_gate(job.gates):
+        if fault := _fault(gate, job):
+            raise InputError(f"{gate.setting}: {fault}")
+
+
+def _fault(gate: Gate, job: Job) -> str | None:
+    score, column = gate.score, gate.scope.group_by
+    if score not in METRIC_OF:
+        return f"{score!r} is not a score that a gate takes. {did_you_mean(score, METRIC_OF)}"
+    if METRIC_OF[score] not in job.scoring.metrics:
+        return f'{score} needs "{METRIC_OF[score]}" in scoring.metrics.'
+    if gate.scope.class_ is not None and score in OVER_CLASSES:
+        return f"{score} is a mean over classes. For one class, use {score[1:]}."
+    if column is not None and column not in job.tiles.group_columns:
+        return f"{column!r} is not in tiles.group_by. Add it there."
+    if gate.kind == "max_drop" and gate.limit > 1:
+        return "a drop is absolute, and scores are from 0 to 1. Two points are 0.02."
+    if gate.kind == "max_drop" and job.output is None:
+        return "a drop is measured against an output's history. Give an output."
+    return None
+
+
+def judge(record: Record, history: Sequence[Record]) -> Verdict | None:
+    """None if the record's job has no gates."""
+    gates = list(each_gate(record.limits))
+    if not gates:
+        return None
+    earlier = _earlier(record, history) if drop_gates(record.limits) else []
+    alike = [each for each in earlier if not _other_rules(each, record)]
+    checks, used = [], []
+    for gate in gates:
+        if gate.kind == "min":
+            checks.append(_check_min(gate, record))
+        elif pinned_run(record.limits):
+            checks.append(_check_pinned(gate, record, earlier))
+            used += alike[-1:]
+        else:
+            baseline = _baseline(gate, record.limits, alike)
+            checks.append(_check_drop(gate, record, baseline))
+            used += [baseline] if baseline else []
+    notes = [note for baseline in used for note in _notes_on_baseline(baseline, record)]
+    if (left_out := len(earlier) - len(alike)) and not pinned_run(record.limits):
+        change = next(filter(None, (_other_rules(each, record) for each in reversed(earlier))))
+        notes.append(f"Earlier runs under other rules are no baseline: {left_out:,} ({change}).")
+    return Verdict(all(check.passed for check in checks), checks, list(dict.fromkeys(notes)))
+
+
+def baselines(gates: Gates, record: Record, history: Sequence[Record]) -> set[str]:
+    """The runs that this record was held against, and that one like it would be next."""
+    runs = {check.baseline_run for check in record.gates.checks} if record.gates else set()
+    alike = [each for each in history if each.passed and not _other_rules(each, record)]
+    if run := pinned_run(gates):
+        runs.add(run)
+    else:
+        chosen = (_baseline(gate, gates, alike) for gate in drop_gates(gates))
+        runs |= {each.run for each in chosen if each}
+    return {run for run in runs if run}
+
+
+def _earlier(record: Record, history: Sequence[Record]) -> list[Record]:
+    if run := pinned_run(record.limits):
+        return [each for each in (*history, record) if each.run == run][-1:]
+    # Not the run's own records, or a gate that was tightened would pass on a retry.
+    return [
+        each
+        for each in history
+        if each.passed and each.order <= record.order and each.run != record.run
+    ]
+
+
+def _other_rules(a: Record, b: Record) -> str:
+    changed = differences((a.rules, a.selection), (b.rules, b.selection))
+    return "; ".join(text for key, text in changed.items() if not key.startswith(OF_THE_MODEL))
+
+
+def _value(gate: Gate, record: Record) -> float | None:
+    return record.scores(gate.scope).get(gate.score)
+
+
+def _baseline(gate: Gate, gates: Gates, candidates: Sequence[Record]) -> Record | None:
+    scored = [each for each in reversed(candidates) if _value(gate, each) is not None]
+    if gates.baseline == "last":
+        scored = scored[:1]
+    return max(scored, key=lambda each: _value(gate, each) or 0, default=None)
+
+
+def _outcome(
+    gate: Gate, record: Record, passed: bool, words: str, baseline: Record | None = None
+) -> Check:
+    return Check(
+        scope=str(gate.scope),
+        score=gate.score,
+        gate=gate.kind,
+        limit=gate.limit,
+        value=_value(gate, record),
+        passed=passed,
+        message=f"{gate.scope}: {gate.score} {words}",
+        baseline=_value(gate, baseline) if baseline else None,
+        baseline_run=baseline.run if baseline else None,
+    )
+
+
+def _null(gate: Gate, record: Record) -> Check:
+    if record.scores(gate.scope):
+        return _outcome(gate, record, False, "is null: there is nothing to work it out from.")
+    class_, column, value = gate.scope
+    known = record.classes if column is None else record.groups.get(column, {})
+    hint = f" {did_you_mean(class_ or value or '', known)}" if known else ""
+    kind = "class" if column is None else "group"
+    return _outcome(gate, record, False, f"is null: the run has no such {kind}.{hint}")
+
+
+def _check_min(gate: Gate, record: Record) -> Check:
+    if (value := _value(gate, record)) is None:
+        return _null(gate, record)
+    passed = value >= gate.limit - ROUNDING
+    side = "at least" if passed else f"{_amount(gate.limit - value)} under"
+    return _outcome(gate, record, passed, f"is {value:.4f}, {side} the minimum of {gate.limit:g}.")
+
+
+def _check_pinned(gate: Gate, record: Record, pinned: Sequence[Record]) -> Check:
+    """A pinned baseline that cannot serve would never be replaced, so its gate may not pass."""
+    if not pinned:
+        why = "is not in the history"
+    elif change := _other_rules(pinned[0], record):
+        why = f"was scored under other rules ({change})"
+    elif _value(gate, pinned[0]) is None:
+        why = "has no such score"
+    else:
+        return _check_drop(gate, record, pinned[0])
+    run = record.limits.baseline
+    return _outcome(gate, record, False, f"cannot be compared: the baseline {run} {why}.")
+
+
+def _check_drop(gate: Gate, record: Record, baseline: Record | None) -> Check:
+    if (value := _value(gate, record)) is None:
+        return _null(gate, record)
+    if baseline is None or (before := _value(gate, baseline)) is None:
+        return _outcome(gate, record, True, f"is {value:.4f}, with no earlier run to compare with.")
+    drop = before - value
+    moved = f"fell by {_amount(drop)}" if drop > 0 else f"rose by {_amount(-drop)}"
+    words = (
+        f"{moved if drop else 'is unchanged'}, from {before:.4f} (run {baseline.run}, "
+        f"{baseline.date}) to {value:.4f}; it may drop by {gate.limit:g}."
+    )
+    return _outcome(gate, record, drop <= gate.limit + ROUNDING, words, baseline)
+
+
+def _amount(difference: float) -> str:
+    return f"{difference:.4f}" if difference >= 1e-4 else f"{difference:.1e}"
+
+
+def _notes_on_baseline(baseline: Record, record: Record) -> Iterator[str]:
+    changed = differences((baseline.rules, baseline.selection), (record.rules, record.selection))
+    if changed:
+        yield f"Since the baseline {baseline.run}: {'; '.join(changed.values())}."
+    if baseline.tiles != record.tiles:
+        yield (
+            f"The baseline {baseline.run} covers {baseline.tiles:,} tiles, "
+            f"and this run {record.tiles:,}."
+        )
