@@ -42,7 +42,7 @@ def iou(
         sizes[:] = np.minimum(polygons.xy.max(axis=0, initial=0), MAX_TILE_SIDE) + 2
     if sizes.max() > MAX_TILE_SIDE or (size is not None and sizes.min() < 1):
         raise InputError(
-            f'A tile is 1 to {MAX_TILE_SIDE:,} pixels a side. '
+            f"A tile is 1 to {MAX_TILE_SIDE:,} pixels a side. "
             'For larger coordinates, use stencil="exact".'
         )
     rules = resolve_rules(Scoring(stencil=stencil))

@@ -6,7 +6,7 @@ import click
 
 from iou_batch.cli import options
 from iou_batch.cli.logs import showing_progress, start_logging
-from iou_batch.cli.summary import print_result
+from iou_batch.cli.run import conclude
 
 
 @click.command()
@@ -26,4 +26,4 @@ def score(settings: dict[str, Any], as_json: bool, **inputs: Any) -> None:
     job = job_of(**inputs, overrides=settings)
     with showing_progress() as listener:
         result = execute(job, listener=listener, unwanted=("tiles/", "objects/", "problems/"))
-    print_result(result, as_json)
+    conclude(result, as_json)

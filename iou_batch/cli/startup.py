@@ -6,7 +6,7 @@ import os
 import sys
 
 # Arrow, numba and pyogrio import these when they are installed, though the job needs none of them.
-UNNEEDED = frozenset({"pandas", "geopandas", "scipy"})
+UNNEEDED = frozenset({"pandas", "geopandas", "scipy", "cffi"})
 
 
 class _Absent:

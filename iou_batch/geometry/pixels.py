@@ -29,9 +29,7 @@ class PixelStencils:
         return spans.overlap(self.spans, self._plain, first, second)
 
     def cover(self, first: Groups, second: Groups, hidden: Groups, boundary: int = 0) -> Array:
-        if boundary:
-            return bitset.cover_boundaries(self.spans, self.boxes, first, second, hidden, boundary)
-        return bitset.cover(self.spans, self.boxes, first, second, hidden)
+        return bitset.cover(self.spans, self.boxes, (first, second, hidden), boundary)
 
 
 def pixel_stencils(

@@ -37,6 +37,12 @@ def expand(first: Array, end: Array) -> tuple[Array, Array]:
     return owner, np.arange(len(owner)) + (first - starts_of(lengths)[:-1])[owner]
 
 
+def places_among(values: Array, distinct: Array) -> Array:
+    """Each value's place among `distinct`, which holds them all. Both are sorted."""
+    starts = np.searchsorted(values, distinct)
+    return np.repeat(np.arange(len(distinct)), np.diff(starts, append=len(values)))
+
+
 def run_starts(*keys: Array) -> Array:
     """Where each run of equal keys starts, and last the length."""
     changes = np.zeros(len(keys[0]) + 1, np.bool_)

@@ -22,6 +22,8 @@ class Spans(NamedTuple):
     spans: Array  # int32 (row, start, end), the end excluded
 
     def take(self, objects: Array) -> "Spans":
+        if not len(self.spans):
+            return no_spans(len(objects))
         first, end = self.starts[objects], self.starts[objects + 1]
         return Spans(starts_of(end - first), self.spans.take(expand(first, end)[1], axis=0))
 

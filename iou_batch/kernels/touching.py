@@ -4,7 +4,7 @@ import numpy as np
 
 from iou_batch.errors import TileTooLarge
 from iou_batch.kernels.compiler import Array, kernel
-from iou_batch.kernels.ragged import Groups
+from iou_batch.kernels.ragged import Groups, expand
 
 MAX_PAIRS = 50_000_000
 FAN_OUT = 8
@@ -18,9 +18,10 @@ def touching(boxes: Array, first: Groups, second: Groups) -> tuple[Array, Array]
     """
     lengths = np.diff(first.starts)
     members, most = first.members, int(lengths.max(initial=0))
-    if most > TOP_LEVEL:
-        groups = np.repeat(np.arange(len(lengths)), lengths)
-        members = members[np.argsort(groups << 40 | z_order(boxes.take(members, axis=0)))]
+    if len(large := np.flatnonzero(lengths > TOP_LEVEL)):
+        groups, places = expand(first.starts[large], first.starts[large + 1])
+        members, unsorted = members.copy(), members[places]
+        members[places] = unsorted[np.argsort(groups << 40 | z_order(boxes.take(unsorted, axis=0)))]
     nodes, frontiers = np.empty((2 * most, 4)), np.empty((2, most + 1), np.int64)
     levels = np.zeros(32, np.int64)
     capacity = 4 * len(second.members)

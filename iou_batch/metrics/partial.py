@@ -8,6 +8,7 @@ import numpy as np
 
 from iou_batch.job.rules import Rules
 from iou_batch.kernels.compiler import Array
+from iou_batch.kernels.ragged import places_among
 from iou_batch.metrics.breakdown import Breakdown
 from iou_batch.metrics.diagnosis import KINDS, NO_KIND
 from iou_batch.metrics.matching import (
@@ -24,7 +25,7 @@ from iou_batch.metrics.matching import (
 from iou_batch.metrics.measuring import confusion_key
 from iou_batch.metrics.records import OBJECT, Cells, Objects, Pairs
 from iou_batch.metrics.scores import AREA_SUMS, SUMS, pixel_scores
-from iou_batch.metrics.tally import Tally, merge, tally
+from iou_batch.metrics.tally import Tally, distinct, merge, tally
 
 SIZE_NAMES = ("tiny", "small", "medium", "large")
 SIZE_EDGES = (16**2, 32**2, 96**2)
@@ -93,8 +94,8 @@ def sum_cells(cells: Cells, judged: Judged | None, tiles: Array, classes: int) -
     if judged is not None:
         objects, verdicts = judged.objects, judged.verdicts
         scored = objects.role == OBJECT
-        key = np.searchsorted(tiles, objects.tile) * classes + objects.label
-        place = np.searchsorted(keys, key[scored])
+        place = places_among(objects.tile, tiles) * classes + objects.label
+        place = distinct(np.append(place[scored], keys))[1][: np.count_nonzero(scored)]
         truth_bits = verdicts.counted * ~objects.is_prediction
         sizes = range(int(truth_bits.max(initial=0)).bit_length())
         columns = [*_object_sums(judged), *(truth_bits >> size & 1 for size in sizes)]
@@ -176,7 +177,7 @@ def _by_kind(judged: Judged) -> Tally:
 def _shifts(judged: Judged, tiles: Array, blocks: Array) -> Tally:
     found = (judged.verdicts.status == TP) & ~judged.objects.is_prediction
     known = ~np.isnan(judged.shifts[:, 0])
-    place = np.searchsorted(tiles, judged.objects.tile[found][known])
+    place = places_among(judged.objects.tile[found][known], tiles)
     steps = np.rint(
         (np.clip(judged.shifts[known], -MAX_SHIFT, MAX_SHIFT) + MAX_SHIFT) * SHIFT_STEPS
     )

@@ -15,7 +15,7 @@ import numpy as np
 from iou_batch.job.rules import Rules
 from iou_batch.kernels.compiler import Array
 from iou_batch.kernels.precision import interpolate
-from iou_batch.kernels.ragged import run_starts
+from iou_batch.kernels.ragged import places_among, run_starts
 from iou_batch.metrics.breakdown import Breakdown
 from iou_batch.metrics.matching import LANES, MAIN_LANE, size_ranges
 from iou_batch.metrics.partial import Judged
@@ -42,7 +42,7 @@ def rank(judged: Judged, tiles: Array, blocks: Array, breakdown: Breakdown, rule
     place = np.arange(len(tile)) - np.repeat(starts[:-1], np.diff(starts))
     key = (0.0 - objects.score[chosen]) + 1j * (tile * PLACES_ON_A_TILE + place)
     order = _by_key(key)
-    tile_places = np.searchsorted(tiles, tile)[order]
+    tile_places = places_among(tile, tiles)[order]
     slots = [breakdown.slot(block[tile_places], label[order]) for block in blocks]
     if breakdown.pooled > 1:
         slots.append(np.full(len(order), breakdown.pooled))

@@ -68,6 +68,8 @@ def summarise(total: Partial, ranked: Ranked | None, breakdown: Breakdown, rules
     if breakdown.pooled == 1:
         for name in ("best_f1", "best_score"):
             columns[name][pooled] = columns[name][~pooled]
+    else:  # a group's classes are not ranked together
+        columns["best_f1"][pooled & (block > 0)] = np.nan
     means = {"miou": _class_means(columns["iou"], block, pooled), "map": columns["ap"][pooled]}
 
     def named_by_group(table: pa.Table, blocks: Array) -> pa.Table:

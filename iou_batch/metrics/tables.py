@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from iou_batch.job.rules import Rules
 from iou_batch.kernels.compiler import Array
+from iou_batch.kernels.ragged import places_among
 from iou_batch.metrics.diagnosis import KINDS
 from iou_batch.metrics.matching import STATUSES
 from iou_batch.metrics.partial import Judged
@@ -72,7 +73,7 @@ def objects_table(judged: Judged, names: Names, geometry: pa.Array | None) -> pa
     unmatched = judged.partner < 0
     table = as_table(
         {
-            "tile_id": words(np.searchsorted(names.tiles, objects.tile), names.tile_ids),
+            "tile_id": words(places_among(objects.tile, names.tiles), names.tile_ids),
             "side": words(side, SIDE_NAMES),
             "file": _files(objects.source, names.paths),
             "row": pa.array(row),
