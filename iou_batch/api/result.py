@@ -1,5 +1,6 @@
 """What `score`, `run` and `load` give."""
 
+import os
 from typing import Any
 
 import msgspec
@@ -32,3 +33,37 @@ class Result(StoredRun):
             "problems": manifest.problems,
             "batches": {"total": manifest.batches, "reused": self.reused},
         } | {key: msgspec.to_builtins(each) for key, each in optional.items() if each is not None}
+
+    def report(self, to: str | os.PathLike[str] | None = None) -> str:
+        """Write the HTML report, by default into the run's folder. Gives the file's path."""
+        from iou_batch.report.page import write_report
+
+        return write_report(self, to)
+
+    def view(
+        self,
+        tile: str | int,
+        to: str | os.PathLike[str] | None = None,
+        *,
+        cutout: bool = False,
+        class_: str | None = None,
+        window: tuple[float, float, float, float] | None = None,
+    ) -> str:
+        """Draw one tile as a PNG, by default into the current folder. Gives the file's path.
+
+        `cutout` shows the image through each side's stencil. `window` is the part of the tile
+        to draw: (xmin, ymin, xmax, ymax), in its pixels.
+        """
+        from iou_batch.report.view import write_view
+
+        return write_view(self, str(tile), to, cutout=cutout, class_=class_, window=window)
+
+    def __repr__(self) -> str:
+        from iou_batch.report.notebook import one_line
+
+        return f"<Result {one_line(self)}>"
+
+    def _repr_html_(self) -> str:
+        from iou_batch.report.notebook import notebook_html
+
+        return notebook_html(self)

@@ -1,0 +1,74 @@
+"""Which classes are taken for which, by objects and by area."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from iou_batch.report.tables import Cell, Column, Table, figure
+from iou_batch.storage.stored_run import StoredRun
+
+MOST_CLASSES = 10
+MOST_PAIRS = 100
+
+Amounts = Mapping[tuple[str | None, str | None], float]  # by true and predicted class
+
+
+class Matrix(NamedTuple):
+    title: str
+    classes: list[str | None]  # None is the background
+    rows: list[list[Cell]]  # a cell's bar is its share of the row
+    note: str
+
+
+def matrices(run: StoredRun) -> list[Matrix]:
+    titles = {"objects": "By objects", "area": f"By area, in {run.manifest.rules.area_unit}"}
+    found = ((title, _amounts(run, column)) for column, title in titles.items())
+    return [_matrix(title, amounts) for title, amounts in found if amounts]
+
+
+def confused_pairs(run: StoredRun) -> Table | None:
+    """For runs with more classes than a matrix can show."""
+    column = "objects" if "objects" in run.manifest.rules.metrics else "area"
+    crossed = Counter({pair: n for pair, n in _amounts(run, column).items() if _is_crossed(pair)})
+    if len(run.summary) <= MOST_CLASSES or not crossed:
+        return None
+    rows = [
+        [Cell(str(true)), Cell(str(predicted)), figure(round(amount))]
+        for (true, predicted), amount in crossed.most_common(MOST_PAIRS)
+    ]
+    columns = [Column(title, is_text=True) for title in ("True class", "Predicted class")]
+    return Table("The commonest confusions", [*columns, Column(column.capitalize())], rows)
+
+
+def _amounts(run: StoredRun, column: str) -> Amounts:
+    rows = run.confusion.to_pylist()
+    return {(r["truth_class"], r["predicted_class"]): r[column] for r in rows if r[column]}
+
+
+def _is_crossed(pair: tuple[str | None, str | None]) -> bool:
+    return None not in pair and pair[0] != pair[1]
+
+
+def _matrix(title: str, amounts: Amounts) -> Matrix:
+    totals: dict[str | None, float] = {}
+    confused: dict[str, float] = {}
+    for pair, amount in amounts.items():
+        totals[pair[0]] = totals.get(pair[0], 0) + amount
+        for name in pair:
+            if name is not None:
+                confused[name] = confused.get(name, 0) + amount * _is_crossed(pair)
+    chosen = sorted(confused, key=lambda name: (-confused[name], -totals.get(name, 0)))
+    classes: list[str | None] = [*sorted(chosen[:MOST_CLASSES]), None]
+
+    def cell(true: str | None, predicted: str | None) -> Cell:
+        if true is None and predicted is None:
+            return Cell("")
+        amount = amounts.get((true, predicted), 0)
+        # The background's own area is not counted, so a share of its row would mislead.
+        whole = totals.get(true, 0) if true is not None else sum(amounts.values())
+        style = "muted" if not amount else "right" if true == predicted else "wrong"
+        return Cell(f"{amount:,.0f}", amount, amount / whole if whole else 0, style)
+
+    note = f"The {MOST_CLASSES} most confused classes of {len(confused):,}."
+    rows = [[cell(true, predicted) for predicted in classes] for true in classes]
+    return Matrix(title, classes, rows, note * (len(confused) > MOST_CLASSES))

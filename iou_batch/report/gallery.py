@@ -1,0 +1,82 @@
+"""The tiles worth looking at, as pictures to embed in a page."""
+
+import base64
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from iou_batch.errors import IouBatchError
+from iou_batch.report.painting import as_jpeg, as_png, inks_used, markings
+from iou_batch.report.palette import Ink, legend
+from iou_batch.report.pictures import Framing, Picture, draw_tiles
+from iou_batch.report.tile_scores import TileScores
+from iou_batch.report.wording import ERRORS
+from iou_batch.storage.filesystem import concurrently
+from iou_batch.storage.stored_run import StoredRun
+
+WORST, BEST = 9, 3
+LONGEST_SIDE = 1300
+MOST_JPEG_BYTES = 130_000
+
+
+class Card(NamedTuple):
+    tile_id: str
+    caption: str
+    errors: list[tuple[str, int]]
+    notes: list[str]
+    markings: str  # data URLs: the markings stay lossless, and can be hidden
+    image: str | None
+    inks: set[int]
+
+
+class Gallery(NamedTuple):
+    cards: dict[str, Card]
+    failure: str | None = None
+
+
+def worst_and_best(scores: TileScores) -> tuple[list[str], list[str]]:
+    """Those that cost the run's score most; and the highest-scoring of the fuller tiles."""
+    scored = np.flatnonzero(scores.total > 0)
+    if not len(scored):
+        return [], []
+    lost = (scores.total - scores.right)[scored]
+    order = np.argsort(-lost, kind="stable")
+    worst = scored[order[lost[order] > 0]][: min(WORST, len(scored) - min(BEST, len(scored) // 4))]
+    rest = np.setdiff1d(scored, worst)
+    # A tile with one small object is often perfect, and shows nothing.
+    sparse = scores.total[rest] < np.median(scores.total[scored]) / 2
+    best = rest[np.lexsort((-scores.total[rest], -scores.score[rest], sparse))][:BEST]
+    return scores.ids(worst), scores.ids(best)
+
+
+def gallery_of(run: StoredRun, scores: TileScores, tile_ids: Sequence[str]) -> Gallery:
+    """The rest of a report needs no input, so it is still written when they cannot be read."""
+    try:
+        pictures = draw_tiles(run, tile_ids, Framing(LONGEST_SIDE)) if tile_ids else []
+    except IouBatchError as error:
+        return Gallery({}, str(error))
+    cards = concurrently(lambda picture: _card(picture, scores), pictures, remote=True)
+    return Gallery({card.tile_id: card for card in cards})
+
+
+def legend_of(*galleries: Gallery) -> list[Ink]:
+    used = {ink for each in galleries for card in each.cards.values() for ink in card.inks}
+    return legend(used)
+
+
+def _card(picture: Picture, scores: TileScores) -> Card:
+    image = None if picture.image is None else as_jpeg(picture.image, MOST_JPEG_BYTES)
+    return Card(
+        picture.tile_id,
+        scores.caption(picture.tile_id),
+        [(ERRORS[kind][0], count) for kind, count in picture.errors.items()],
+        picture.notes,
+        _data_url("png", as_png(markings(picture))),
+        _data_url("jpeg", image) if image else None,
+        inks_used(picture),
+    )
+
+
+def _data_url(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,30 @@
+"""A result in a line of text, and as a notebook shows it."""
+
+from iou_batch.report.wording import counted, number, title_of
+from iou_batch.storage.stored_run import StoredRun
+
+MOST_CLASSES = 20
+SCORES = ("iou", "boundary_iou", "f1", "precision", "recall", "tp", "fn", "fp", "ap")
+
+
+def one_line(run: StoredRun) -> str:
+    """From the manifest alone, so that it reads no file."""
+    names = (name for name in ("iou", "f1", "ap") if run.overall.get(name) is not None)
+    facts = [counted(run.manifest.tiles, "tile")]
+    facts += [f"{title_of(name)} {number(run.overall[name])}" for name in names]
+    where = f"at {run.path!r}" if run.path else "in memory"
+    return f"{run.manifest.job['name']!r}: {', '.join(facts)}, {where}"
+
+
+def notebook_html(run: StoredRun) -> str:
+    from iou_batch.report.rendering import render
+    from iou_batch.report.tables import by_class
+
+    table = by_class(run, SCORES)
+    return render(
+        "notebook.html",
+        manifest=run.manifest,
+        table=table,
+        rows=table.rows[:MOST_CLASSES],
+        more=max(len(run.summary) - MOST_CLASSES, 0),
+    )

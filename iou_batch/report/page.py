@@ -1,0 +1,57 @@
+"""One run's report: a single HTML file."""
+
+import msgspec
+
+from iou_batch.job.settings import Tiles
+from iou_batch.report import confusion, mistakes, plots, tables
+from iou_batch.report.destination import Place, destination
+from iou_batch.report.gallery import gallery_of, legend_of, worst_and_best
+from iou_batch.report.places import atlas_of
+from iou_batch.report.problems import problems_of
+from iou_batch.report.rendering import render
+from iou_batch.report.tile_scores import score_tiles
+from iou_batch.report.wording import headline
+from iou_batch.storage.stored_run import StoredRun
+
+REPORT = "report.html"
+
+
+def write_report(run: StoredRun, to: Place | None = None) -> str:
+    """By default into the run's folder, or the current one if the run has none."""
+    path = destination(run, to or f"{run.path or '.'}/", REPORT)
+    run.folder.files.write(path, report_page(run).encode())
+    return path
+
+
+def report_page(run: StoredRun) -> str:
+    scores, history = score_tiles(run), plots.history_of(run)
+    worst, best = worst_and_best(scores)
+    gallery = gallery_of(run, scores, worst + best)
+    own_records = [record for record in history if record.run == run.run]
+    group_by = msgspec.convert(run.manifest.job["tiles"], Tiles).group_columns
+    return render(
+        "report.html",
+        manifest=run.manifest,
+        headline=headline(run.overall, len(run.summary)),
+        record=own_records[-1] if own_records else None,
+        costs=mistakes.costs_of(run),
+        errors_by_class=mistakes.errors_by_class(run),
+        shift=mistakes.shift_in_words(run),
+        is_shifted=mistakes.is_shifted(run),
+        shifts=mistakes.shifts_by_group(run),
+        tile_score=scores.name,
+        gallery=gallery,
+        legend=legend_of(gallery),
+        worst=worst,
+        best=best,
+        classes=tables.by_class(run),
+        groups=tables.by_group(run),
+        sizes=tables.by_size(run),
+        curves=plots.class_curves(run),
+        spread=plots.spread(scores.name, scores.score),
+        trend=plots.trend(run, history),
+        atlas=atlas_of(scores, group_by),
+        matrices=confusion.matrices(run),
+        confused_pairs=confusion.confused_pairs(run),
+        problems=problems_of(run),
+    )

@@ -1,0 +1,61 @@
+"""A picture's colours, and their encoding as PNG or JPEG."""
+
+import cv2
+import numpy as np
+
+from iou_batch.kernels.compiler import Array
+from iou_batch.report.palette import BACKDROP, INKS, LEFT_OUT, NOTHING
+from iou_batch.report.pictures import Picture
+
+JPEG_QUALITIES = (82, 65, 45)
+_FILLS = [(0, 0, 0, 0), *((*ink.rgb, round(255 * ink.opacity)) for ink in INKS.values())]
+_LINES = [(0, 0, 0, 0), *((*ink.rgb, 255) for ink in INKS.values())]
+_RGBA = np.array([*_FILLS, *_LINES], np.uint8)
+
+
+def markings(picture: Picture) -> Array:
+    """The fills and outlines, as RGBA to lay over the image."""
+    codes = np.where(picture.lines == NOTHING, picture.fills, picture.lines + len(_FILLS))
+    return _RGBA.take(codes, axis=0)
+
+
+def marked_image(picture: Picture) -> Array:
+    over = markings(picture)
+    opacity = over[..., 3:] / np.float32(255)
+    mixed = over[..., :3] * opacity + _background(picture, BACKDROP) * (1 - opacity)
+    rounded: Array = np.rint(mixed).astype(np.uint8)
+    return rounded
+
+
+def cutouts(picture: Picture) -> list[Array]:
+    """The image through the truth's stencil, and through the predictions'."""
+    image, scored = _background(picture, (255, 255, 255)), picture.fills != LEFT_OUT
+    return [image * (side.filled(picture.canvas) & scored)[..., None] for side in picture.stencils]
+
+
+def inks_used(picture: Picture) -> set[int]:
+    return {ink for ink in INKS if (picture.fills == ink).any() or (picture.lines == ink).any()}
+
+
+def as_png(pixels: Array) -> bytes:
+    order = cv2.COLOR_RGBA2BGRA if pixels.shape[2] == 4 else cv2.COLOR_RGB2BGR
+    options = [cv2.IMWRITE_PNG_COMPRESSION, 4]
+    return cv2.imencode(".png", cv2.cvtColor(pixels, order), options)[1].tobytes()
+
+
+def as_jpeg(pixels: Array, most_bytes: int) -> bytes:
+    """As good as fits: first coarser, and then smaller."""
+    blue_first = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    for quality in JPEG_QUALITIES:
+        content = cv2.imencode(".jpg", blue_first, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+        if len(content) <= most_bytes:
+            return content.tobytes()
+    smaller = cv2.resize(pixels, None, fx=0.75, fy=0.75, interpolation=cv2.INTER_AREA)
+    return as_jpeg(smaller, most_bytes)
+
+
+def _background(picture: Picture, blank: tuple[int, int, int]) -> Array:
+    width, height = picture.canvas.width, picture.canvas.height
+    if picture.image is None:
+        return np.full((height, width, 3), blank, np.uint8)
+    return cv2.resize(picture.image, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)

@@ -1,0 +1,159 @@
+"""The tiles' scores by place. Areas that lie far apart each get a map of their own."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from iou_batch.kernels.compiler import Array
+from iou_batch.metrics.scores import ratio
+from iou_batch.report.palette import RAMP, ramp_colours
+from iou_batch.report.tile_scores import TileScores
+from iou_batch.report.wording import counted, number, title_of
+
+WIDTH, HEIGHT, MARGIN, FOOT = 420, 300, 10, 24
+MOST_MAPS = 6
+MOST_ACROSS = 48  # past this, tiles are pooled into squares
+MOST_SQUARES = 1500
+WIDE_GAP = 12  # in tiles
+NARROWEST_RANGE = 0.2  # so that noise is not painted as contrast
+METRES_A_DEGREE = 111_320
+SAMPLE = 50
+
+
+class Square(NamedTuple):
+    x: float
+    y: float
+    colour: str
+    tip: str
+
+
+class Map(NamedTuple):
+    title: str
+    note: str
+    side: float
+    squares: list[Square]
+    ruler: tuple[float, str]  # the scale bar's length, and its label
+
+
+class Atlas(NamedTuple):
+    maps: list[Map]
+    low: float
+    high: float
+    ramp: list[str]
+    size: tuple[int, int] = (WIDTH, HEIGHT + FOOT)
+
+
+class _Cells(NamedTuple):
+    centres: Array  # in metres
+    side: float
+    scores: Array
+    names: list[str]
+
+
+def atlas_of(scores: TileScores, group_by: list[str]) -> Atlas | None:
+    if "lon" not in scores.tiles.column_names:
+        return None
+    degrees = np.stack([scores.tiles[name].to_numpy() for name in ("lon", "lat")], axis=1)
+    placed = np.flatnonzero(np.isfinite(degrees).all(axis=1) & (scores.total > 0))
+    if len(placed) < 2:
+        return None
+    if np.ptp(degrees[placed, 0] % 360) < np.ptp(degrees[placed, 0]) - 1:  # over the antimeridian
+        degrees[:, 0] %= 360
+    areas = _areas(degrees, placed)
+    cells = [_cells(scores, area, _in_metres(degrees[area])) for area in areas]
+    low, high = _colour_range(np.concatenate([each.scores for each in cells]))
+    maps = [
+        _map(each, _title(scores, area, degrees, group_by), len(area), scores.name, (low, high))
+        for area, each in zip(areas, cells, strict=True)
+    ]
+    return Atlas(maps, low, high, ramp_colours(np.linspace(0, 1, len(RAMP))))
+
+
+def _areas(degrees: Array, placed: Array) -> list[Array]:
+    """Cut at the widest empty band, while one is wide beside the tiles and the area it crosses."""
+    areas, least = [placed], WIDE_GAP * _spacing(degrees[placed])
+    while len(areas) < MOST_MAPS:
+        cuts = []
+        for place, area in enumerate(areas):
+            extent = np.ptp(degrees[area], axis=0).max()
+            for axis in (0, 1):
+                order = area[np.argsort(degrees[area, axis])]
+                gaps = np.diff(degrees[order, axis], prepend=degrees[order[0], axis])
+                if gaps.max() > max(least, extent / 4):
+                    cuts.append((gaps.max(), place, np.split(order, [gaps.argmax()])))
+        if not cuts:
+            break
+        _, place, halves = max(cuts, key=lambda cut: cut[0])
+        areas[place : place + 1] = halves
+    return areas
+
+
+def _spacing(points: Array) -> float:
+    """The usual step from a tile to its nearest neighbour; 0 if they are all in one place."""
+    x, y = points.T.copy()
+    nearest = []
+    for point in points[:: -(-len(points) // SAMPLE)]:
+        steps = np.maximum(np.abs(x - point[0]), np.abs(y - point[1]))
+        nearest.append(steps.min(where=steps > 0, initial=np.inf))
+    return float(np.nan_to_num(np.median(nearest), posinf=0))
+
+
+def _in_metres(degrees: Array) -> Array:
+    """East and south of the north-west corner."""
+    metres = degrees * [math.cos(math.radians(degrees[:, 1].mean())), -1] * METRES_A_DEGREE
+    from_corner: Array = metres - metres.min(axis=0)
+    return from_corner
+
+
+def _cells(scores: TileScores, area: Array, points: Array) -> _Cells:
+    spacing = _spacing(points)
+    finest = (points.max(axis=0) / [1, HEIGHT / WIDTH]).max() / MOST_ACROSS
+    if spacing >= finest and len(area) <= MOST_SQUARES:
+        return _Cells(points, spacing, scores.score[area], scores.ids(area))
+    side = max(finest, 1.5 * spacing, 1)  # any smaller, and some squares would fall between tiles
+    squares = (points // side).astype(np.int64)
+    _, first, cell = np.unique(
+        squares @ [1, 4 * MOST_ACROSS], return_index=True, return_inverse=True
+    )
+    pooled = ratio(np.bincount(cell, scores.right[area]), np.bincount(cell, scores.total[area]))
+    names = [counted(count, "tile") for count in np.bincount(cell).tolist()]
+    return _Cells(squares[first] * side, side, pooled, names)
+
+
+def _colour_range(scores: Array) -> tuple[float, float]:
+    low, high = math.floor(scores.min() * 10) / 10, math.ceil(scores.max() * 10) / 10
+    low = max(min(low, high - NARROWEST_RANGE), 0)
+    return low, max(high, low + NARROWEST_RANGE)
+
+
+def _title(scores: TileScores, area: Array, degrees: Array, group_by: list[str]) -> str:
+    lon, lat = degrees[area].mean(axis=0).tolist()
+    lon = (lon + 180) % 360 - 180
+    where = f"{abs(lat):.3f}° {'NS'[lat < 0]}, {abs(lon):.3f}° {'EW'[lon < 0]}"
+    for column in group_by:
+        values = scores.tiles[column].take(area).unique()
+        if len(values) <= 2 and not values.null_count:
+            return f"{' and '.join(sorted(values.to_pylist()))}: {where}"
+    return where
+
+
+def _map(cells: _Cells, title: str, tiles: int, name: str, colours: tuple[float, float]) -> Map:
+    side, room = cells.side or 1.0, np.array([WIDTH, HEIGHT]) - 2 * MARGIN
+    extent = cells.centres.max(axis=0) + side
+    scale = min((room / extent).min(), HEIGHT / 3 / side)
+    corners = (cells.centres * scale + MARGIN + (room - extent * scale) / 2).round(1).tolist()
+    fills = ramp_colours((cells.scores - colours[0]) / (colours[1] - colours[0]))
+    squares = [
+        Square(x, y, fill, f"{label}: {title_of(name)} {number(score)}")
+        for (x, y), fill, label, score in zip(
+            corners, fills, cells.names, cells.scores, strict=True
+        )
+    ]
+    longest = WIDTH / 4 / scale
+    power = 10 ** math.floor(math.log10(longest))
+    metres = max(n * power for n in (1, 2, 5) if n * power <= longest)
+    label = f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m"
+    note = counted(tiles, "tile") + ", pooled into squares" * (len(squares) < tiles)
+    ruler = (round(metres * scale, 1), label) if cells.side else (0, "")
+    return Map(title, note, round(side * scale, 1), squares, ruler)

@@ -1,0 +1,126 @@
+"""The report's charts: the curves, the spread over tiles, and the trend."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from iou_batch.kernels.compiler import Array
+from iou_batch.report.charts import Axis, Chart, axis_over
+from iou_batch.report.wording import counted, number, title_of
+from iou_batch.storage.stored_run import StoredRun
+from iou_batch.tracking.differences import differences, selection_of
+from iou_batch.tracking.history import locate, read_history
+from iou_batch.tracking.record import Record
+
+MOST_LINES = 6
+MOST_RECORDS = 60
+BINS = 20
+TRENDING = ("iou", "f1", "ap", "boundary_iou")
+
+
+def commonest_classes(run: StoredRun, count: int) -> list[str]:
+    """Among those that have a curve."""
+    curved = set(run.curves["class"].unique().to_pylist())
+    rows = [row for row in run.summary.to_pylist() if row["class"] in curved]
+    rows.sort(key=lambda row: -(row["tp"] + row["fn"]))
+    return [row["class"] for row in rows[:count]]
+
+
+def curve_of(run: StoredRun, class_: str) -> pa.Table:
+    return run.curves.filter(pc.equal(run.curves["class"], class_))
+
+
+def class_curves(run: StoredRun) -> list[Chart]:
+    classes = commonest_classes(run, MOST_LINES)
+    note = f"The {len(classes)} commonest classes of {len(run.summary):,}."
+    cut = len(classes) == MOST_LINES < len(run.summary)
+    return curve_charts({name: curve_of(run, name) for name in classes}, note * cut)
+
+
+def curve_charts(curves: Mapping[str, pa.Table], note: str) -> list[Chart]:
+    curves = {name: curve for name, curve in curves.items() if len(curve)}
+    if not curves:
+        return []
+    scores = np.concatenate([curve["score"].to_numpy() for curve in curves.values()])
+    score_axis = axis_over("Lowest score kept", min(scores.min(), 0), max(scores.max(), 1))
+    note = f"A dot marks the best F1. {note}"
+    charts = {
+        ("recall", "precision"): Chart(
+            "Precision against recall",
+            axis_over("Recall", 0, 1),
+            axis_over("Precision", 0, 1),
+            note,
+        ),
+        ("score", "f1"): Chart("F1 against score", score_axis, axis_over("F1", 0, 1), note),
+    }
+    for name, curve in curves.items():
+        best = curve.slice(int(curve["f1"].fill_null(0).to_numpy().argmax()), 1).to_pylist()[0]
+        tip = f"{name}: F1 {number(best['f1'])} at a score of {number(best['score'])}"
+        for (x, y), chart in charts.items():
+            chart.add_line(name, curve[x].to_numpy(), curve[y].to_numpy())
+            if None not in (best[x], best[y]):
+                chart.add_dot(best[x], best[y], tip)
+    return list(charts.values())
+
+
+def histogram(title: str, x: Axis, values: Array, note: str) -> Chart:
+    """Bars below zero take the colour of a loss."""
+    heights, edges = np.histogram(values.clip(x.low, x.high), BINS, (x.low, x.high))
+    chart = Chart(title, x, axis_over("Tiles", 0, heights.max(), whole=True), note)
+    tips = [
+        f"{low:.3g} to {high:.3g}: {counted(height, 'tile')}"
+        for (low, high), height in zip(pairwise(edges.round(9)), heights.tolist(), strict=True)
+    ]
+    chart.add_bars(edges, heights, tips, np.where(edges[1:] < 1e-9, "s1", "s0"))
+    return chart
+
+
+def spread(name: str, scores: Array) -> Chart | None:
+    known = scores[~np.isnan(scores)]
+    if not len(known):
+        return None
+    low, median, high = map(number, np.percentile(known, (10, 50, 90)))
+    note = f"The median is {median}; the 10th and 90th percentiles are {low} and {high}."
+    if empty := len(scores) - len(known):
+        note += f" Not shown: {counted(empty, 'tile')} with nothing on either side."
+    title = title_of(name)
+    return histogram(f"Spread of {title} over tiles", axis_over(f"Tile {title}", 0, 1), known, note)
+
+
+def history_of(run: StoredRun) -> list[Record]:
+    output = locate(run.path, run.folder.files.settings).output if run.path else None
+    return read_history(run.folder.files, output) if output else []
+
+
+def trend(run: StoredRun, history: Sequence[Record]) -> Chart | None:
+    """Only scores that mean the same as this run's share a line with it."""
+    terms = run.manifest.rules, selection_of(run.manifest)
+    alike = [each for each in history if not differences((each.rules, each.selection), terms)]
+    records = list({(each.date, each.run): each for each in alike}.values())[-MOST_RECORDS:]
+    names = [name for name in TRENDING if run.overall.get(name) is not None]
+    values = np.array([[each.overall.get(name) for name in names] for each in records], np.float64)
+    if len(records) < 2 or np.isnan(values).all():
+        return None
+    places = np.arange(len(records))
+    named = np.unique(np.linspace(0, len(records) - 1, 4).round().astype(int)).tolist()
+    margin = len(records) * 0.09
+    ticks = [(float(n), records[n].date.isoformat()) for n in named]
+    low, high = max(np.nanmin(values) - 0.02, 0), min(np.nanmax(values) + 0.02, 1)
+    note = "A ring marks this run." + " Red dots failed a gate." * any(
+        not r.passed for r in records
+    )
+    if others := len(history) - len(alike):
+        note += f" Not shown: {counted(others, 'run')} under other rules."
+    x = Axis("Runs, in order of date", -margin, len(records) - 1 + margin, ticks)
+    chart = Chart("Scores over the job's history", x, axis_over("Score", low, high), note)
+    for name, column in zip(names, values.T, strict=True):
+        chart.add_line(title_of(name), places, column)
+        for place in np.flatnonzero(~np.isnan(column)).tolist():
+            record = records[place]
+            style = chart.lines[-1].style if record.passed else "failed"
+            tip = f"{record.date}, run {record.run}: {title_of(name)} {number(column[place])}"
+            chart.add_dot(place, column[place], tip, style + " ring" * (record.run == run.run))
+    return chart
