@@ -18,7 +18,7 @@ from iou_batch.geometry.pixels import draw
 from iou_batch.kernels import spans
 from iou_batch.kernels.compiler import Array
 from iou_batch.kernels.polygons import Polygons, from_rings
-from iou_batch.kernels.ragged import starts_of
+from iou_batch.kernels.ragged import stable_order, starts_of
 from iou_batch.kernels.runs import find_runs
 from iou_batch.kernels.spans import Spans
 from iou_batch.kernels.toggles import spans_from_toggles, toggles_from_runs
@@ -48,9 +48,8 @@ class Loaded(NamedTuple):
 
 def load_batch(context: Context, batch: Batch, tables: list[pa.Table]) -> Loaded:
     """The tables may also hold rows of tiles that are not in the batch."""
-    tiles = np.concatenate([batch.places[:0], *(_tile_of_rows(t, batch) for t in tables)])
-    table = join_tables([pa.table({"source": tiles[:0]}), *tables])
-    screened = screen(context, table, tiles, batch.tiles.ids)
+    table = join_tables([pa.table({"source": batch.places[:0]}), *tables])
+    screened = screen(context, table, _tile_of_rows(table, batch), batch.tiles.ids)
     rows, polygons, usable, problems = screened
     given = polygons._replace(xy=polygons.xy.copy()) if context.keep_geometry else polygons
     _move_to_pixels(context, batch, table, screened)
@@ -68,9 +67,13 @@ def load_batch(context: Context, batch: Batch, tables: list[pa.Table]) -> Loaded
         outlines = _with_overlaps(outlines, batch, exact=context.rules.stencil == "exact")
     rows = Annotations.concatenate([rows, *more])
     kept = np.flatnonzero(np.pad(usable, (0, len(rows) - len(usable)), constant_values=True))
-    order = kept[np.lexsort((rows.source[kept], rows.tile[kept]))]
+    order = kept[np.argsort(rows.source[kept], kind="stable")]
+    order = order[stable_order(rows.tile[order])]
     as_given = _as_given(outlines, given).take(order) if context.keep_geometry else None
     rows, outlines = rows.take(order), outlines.take(order)
+    if np.count_nonzero(np.diff(order) != 1) > len(order) / 2:
+        # Shuffled rows: gathering their vertices once is cheaper than each kernel's cache misses.
+        outlines = outlines._replace(polygons=outlines.polygons.compact())
     if context.rules.shape == "box":
         outlines = outlines.as_boxes(rows.role == OBJECT)
     sizes = batch.tiles.sizes.take(rows.tile, axis=0)
@@ -80,9 +83,12 @@ def load_batch(context: Context, batch: Batch, tables: list[pa.Table]) -> Loaded
 
 
 def _tile_of_rows(table: pa.Table, batch: Batch) -> Array:
-    if "tile" in table.column_names:  # the shuffle has looked it up
-        return np.searchsorted(batch.places, table["tile"].to_numpy())
-    return places_in(table["tile_id"], batch.tiles.ids)
+    """A shuffled row has its tile's place in the tile list instead of an id."""
+    tiles = np.full(len(table), -1)
+    for name, known in (("tile_id", batch.tiles.ids), ("tile", pa.array(batch.places))):
+        if name in table.column_names:
+            tiles = np.maximum(tiles, places_in(table[name], known))
+    return tiles
 
 
 def _as_given(outlines: Outlines, given: Polygons) -> Outlines:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from iou_batch.engine.executor import Executor, gather
 from iou_batch.engine.tile_counts import places_in
 from iou_batch.kernels.compiler import Array
-from iou_batch.kernels.ragged import run_starts, slices_within
+from iou_batch.kernels.ragged import run_starts, slices_within, stable_order
 from iou_batch.storage.pieces import Piece, Scratch, in_bundles, read_pieces
 
 BUNDLE_BYTES = 1 << 26
@@ -52,16 +52,18 @@ def shuffle(
 def _scatter(shared: Round, work: tuple[str, Sequence[Piece]]) -> list[tuple[int, Piece]]:
     name, pieces = work
     stretches: list[tuple[int, Piece]] = []
-    for number, table in enumerate(in_bundles(read_pieces(pieces), BUNDLE_BYTES)):
+    for table in in_bundles(read_pieces(pieces), BUNDLE_BYTES):
         if "tile_id" in table.column_names:
             tiles = places_in(table["tile_id"], shared.tile_ids)
             table = table.drop_columns("tile_id").append_column("tile", pa.array(tiles))
         tiles = table["tile"].to_numpy()
         destinations = np.where(tiles < 0, -1, shared.destinations[tiles])
-        order = np.argsort(destinations, kind="stable")[np.count_nonzero(destinations < 0) :]
+        order = stable_order(destinations + 1)[np.count_nonzero(destinations < 0) :]
+        table = table.combine_chunks()  # in two steps, so that two copies are alive, not three
         table, starts = table.take(order), run_starts(destinations[order]).tolist()
         slices = [table[start:end] for start, end in pairwise(starts)]
         if slices:
-            kept = shared.scratch.put(f"{name}-{number}", slices)
+            kept = shared.scratch.put(f"{name}-{len(stretches)}", slices)
             stretches += zip(destinations[order[starts[:-1]]].tolist(), kept, strict=True)
+        del table, slices
     return stretches

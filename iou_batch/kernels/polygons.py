@@ -42,9 +42,12 @@ class Polygons(NamedTuple):
         first_ring, end_ring = self.part_starts[parts], self.part_starts[parts + 1]
         _, rings = expand(first_ring, end_ring)
         first, end = self.ring_starts[rings], self.ring_starts[rings + 1]
+        ring_starts = starts_of(end - first)
+        xy = np.empty((ring_starts[-1], 2))
+        _copy_rings(self.xy.ravel(), first, ring_starts, xy.ravel())
         return from_starts(
-            self.xy.take(expand(first, end)[1], axis=0),
-            starts_of(end - first),
+            xy,
+            ring_starts,
             starts_of(end_ring - first_ring),
             starts_of(self.end_part - self.first_part),
         )
@@ -78,6 +81,14 @@ def from_boxes(boxes: Array) -> Polygons:
     """Rectangles. A box that is inside out gives an object with no part."""
     polygons = from_rings(boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
     return polygons._replace(end_part=polygons.end_part - (boxes[:, 0] > boxes[:, 2]))
+
+
+@kernel
+def _copy_rings(numbers: Array, first: Array, starts: Array, out: Array) -> None:
+    for ring in range(len(first)):
+        source, target = numbers[2 * first[ring] :], out[2 * starts[ring] : 2 * starts[ring + 1]]
+        for number in range(len(target)):
+            target[number] = source[number]
 
 
 @kernel

@@ -24,6 +24,12 @@ def group(keys: Array, members: Array, count: int) -> Groups:
     return Groups(starts_of(np.bincount(keys, minlength=count)), members[order])
 
 
+def stable_order(keys: Array) -> Array:
+    """For keys that are not negative. numpy has a radix sort, but only for 16 bits."""
+    small = keys.max(initial=0) < 2**16
+    return np.argsort(keys.astype(np.uint16) if small else keys, kind="stable")
+
+
 def starts_of(lengths: Array) -> Array:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])

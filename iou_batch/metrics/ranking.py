@@ -15,7 +15,7 @@ import numpy as np
 from iou_batch.job.rules import Rules
 from iou_batch.kernels.compiler import Array
 from iou_batch.kernels.precision import interpolate
-from iou_batch.kernels.ragged import places_among, run_starts
+from iou_batch.kernels.ragged import places_among, run_starts, stable_order
 from iou_batch.metrics.breakdown import Breakdown
 from iou_batch.metrics.matching import LANES, MAIN_LANE, size_ranges
 from iou_batch.metrics.partial import Judged
@@ -47,7 +47,7 @@ def rank(judged: Judged, tiles: Array, blocks: Array, breakdown: Breakdown, rule
     if breakdown.pooled > 1:
         slots.append(np.full(len(order), breakdown.pooled))
     slot = np.concatenate(slots)
-    by_slot = _by_slot(slot)
+    by_slot = stable_order(slot)
     order = np.tile(order, len(slots))[by_slot]
     records = np.empty(len(order), record_type(rules))
     records["key"], records["slot"] = key[order], slot[by_slot]
@@ -57,7 +57,7 @@ def rank(judged: Judged, tiles: Array, blocks: Array, breakdown: Breakdown, rule
 
 def order_of(records: Array) -> Array:
     order = _by_key(records["key"].copy())
-    return order[_by_slot(records["slot"][order])]
+    return order[stable_order(records["slot"][order])]
 
 
 def count_before(records: Array, record: Any) -> int:
@@ -71,11 +71,6 @@ def _by_key(key: Array) -> Array:
     # The vectorised sort of floats does nearly all the work; the stable one then settles the ties.
     order = np.argsort(key.real.copy())
     return order[np.argsort(key[order], kind="stable")]
-
-
-def _by_slot(slots: Array) -> Array:
-    small = slots.max(initial=0) < 2**16  # numpy has a radix sort for 16 bits
-    return np.argsort(slots.astype(np.uint16) if small else slots, kind="stable")
 
 
 def count_lanes(hits: Array, skips: Array, rules: Rules) -> Array:

@@ -12,6 +12,8 @@ from iou_batch.storage.filesystem import Files, concurrently, is_remote
 from iou_batch.storage.formats import parquet
 from iou_batch.storage.input_file import InputFile
 
+HEADER_BYTES = 1 << 16  # room for a stream's schema and its end
+
 
 class Piece(Protocol):
     @property
@@ -83,10 +85,11 @@ class InMemory:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Spilled:
-    """An Arrow stream among the bytes of a scratch file."""
+    """Some record batches of the Arrow stream in a scratch file."""
 
     files: Files
     path: str
+    schema: pa.Schema
     start: int
     size: int
     read_whole = True
@@ -97,7 +100,8 @@ class Spilled:
 
     def tables(self) -> Iterator[pa.Table]:
         content = self.files.read(self.path, self.start, self.start + self.size)
-        yield pa.ipc.open_stream(content).read_all()
+        messages = pa.ipc.MessageReader.open_stream(content)
+        yield pa.Table.from_batches(pa.ipc.read_record_batch(m, self.schema) for m in messages)
 
 
 @dataclass(frozen=True)
@@ -108,24 +112,24 @@ class Scratch:
     folder: str | None
 
     def put(self, name: str, tables: Sequence[pa.Table]) -> list[Piece]:
-        """Keep tables in one file. A task that runs twice writes the same bytes again."""
+        """Keep tables of one schema in one file. A task that runs twice writes the same bytes again."""
         if self.folder is None:
             return [InMemory(table) for table in tables]
         path = f"{self.folder}/{name}.arrows"
-        content = pa.allocate_buffer(sum(_write(t, pa.MockOutputStream()) for t in tables))
+        schema, batches = tables[0].schema, [table.to_batches() for table in tables]
+        size = sum(pa.ipc.get_record_batch_size(batch) for each in batches for batch in each)
+        content = pa.allocate_buffer(size + HEADER_BYTES)
         sink = pa.FixedSizeBufferWriter(content)
         pieces: list[Piece] = []
-        for table in tables:
-            start = sink.tell()
-            pieces.append(Spilled(self.files, path, start, _write(table, sink) - start))
-        self.files.write(path, memoryview(content))
+        with pa.ipc.new_stream(sink, schema) as writer:
+            writer.write_batch(pa.RecordBatch.from_pylist([], schema))  # this sends the schema
+            for each in batches:
+                start = sink.tell()
+                for batch in each:
+                    writer.write_batch(batch)
+                pieces.append(Spilled(self.files, path, schema, start, sink.tell() - start))
+        self.files.write(path, memoryview(content)[: sink.tell()])
         return pieces
-
-
-def _write(table: pa.Table, sink: pa.NativeFile) -> int:
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return int(sink.tell())
 
 
 def join_tables(tables: Sequence[pa.Table]) -> pa.Table:
@@ -141,10 +145,16 @@ def in_bundles(tables: Iterator[pa.Table], least_bytes: int) -> Iterator[pa.Tabl
             pending.append(table)
             size += table.nbytes
         if size >= least_bytes:
-            yield join_tables(pending)
-            pending, size = [], 0
+            size = 0
+            yield _drained(pending)
     if pending:
-        yield join_tables(pending)
+        yield _drained(pending)
+
+
+def _drained(tables: list[pa.Table]) -> pa.Table:
+    joined = join_tables(tables)
+    tables.clear()
+    return joined
 
 
 def read_pieces(pieces: Sequence[Piece]) -> Iterator[pa.Table]:
