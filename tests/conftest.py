@@ -23,3 +23,10 @@ def small_batches(monkeypatch):
         monkeypatch.setattr("iou_batch.engine.ranks.MOST_RECORDS", polygons)
 
     return of
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "s3_endpoint" in item.fixturenames:
+            item.add_marker("s3")

@@ -103,7 +103,7 @@ def _check_cover(plan: Plan, scored: Scored, counts: Array) -> None:
     context = plan.context
 
     def place_of(source: int) -> str:
-        side, file, row = split_source(np.asarray(source))
+        side, file, row = split_source(source)
         return f"{context.paths[side][file]}, row {row}"
 
     # A tile's box may hold objects of a larger layer that miss the tile itself.

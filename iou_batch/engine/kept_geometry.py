@@ -40,6 +40,7 @@ def geometry_column(context: Context, batch: Batch, rows: Annotations, given: Ou
 
 def as_geoparquet(table: pa.Table, context: Context) -> pa.Table:
     crs = _crs_of(context)
-    column = {"encoding": "WKB", "geometry_types": [], "crs": crs and parse_crs(crs).to_json_dict()}
+    projjson = crs and parse_crs(crs).to_json_dict()
+    column: dict[str, object] = {"encoding": "WKB", "geometry_types": [], "crs": projjson}
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
     return table.replace_schema_metadata({"geo": json.dumps(geo)})

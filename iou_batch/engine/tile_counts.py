@@ -37,7 +37,8 @@ def count_tiles(table: pa.Table) -> TileCounts:
 
 def merge_counts(parts: Sequence[TileCounts]) -> TileCounts:
     """Each id once. The parts themselves may repeat ids."""
-    none = TileCounts(pa.array([], pa.string()), *np.empty((3, 0), np.int64), True)
+    empty = np.empty(0, np.int64)
+    none = TileCounts(pa.array([], pa.string()), empty, empty, empty, True)
     ids, rows, weights, first, grouped = zip(none, *parts, strict=True)
     encoded = pa.concat_arrays(ids).dictionary_encode()
     codes, count = encoded.indices.to_numpy(), len(encoded.dictionary)

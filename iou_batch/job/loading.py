@@ -148,8 +148,9 @@ def _with_absolute_paths(job: Job, folder: str) -> Job:
         given = {key: getattr(section, key) for key in keys}
         return replace(section, **{key: resolve(paths) for key, paths in given.items() if paths})
 
+    job = rooted(job, "output")
     return replace(
-        rooted(job, "output"),
+        job,
         tiles=rooted(job.tiles, "path"),
         truth=rooted(job.truth, "path"),
         predictions=rooted(job.predictions, "path"),

@@ -32,8 +32,8 @@ def fill(polygons: Polygons, parts: Array, sizes: Array, crossings: Array) -> Sp
     vertices = polygons.ring_starts[end_ring] - polygons.ring_starts[first_ring]
     rows = np.empty(vertices.max(initial=0), np.int64)
     slots = np.zeros(sizes[:, 1].max(initial=0) + 1, np.int64)
-    scratch = np.empty((3, crossings.max(initial=0) + BLOCK), np.int32)
-    _fill(*polygons[:3], parts, sizes, rows, slots, *scratch, *out)
+    crossed, walked, by_row = np.empty((3, crossings.max(initial=0) + BLOCK), np.int32)
+    _fill(*polygons[:3], parts, sizes, rows, slots, crossed, walked, by_row, *out)
     return Spans(out.starts, out.spans[: out.starts[-1]])
 
 
@@ -174,10 +174,10 @@ def _fill(
         first_ring, end_ring = part_starts[parts[item]], part_starts[parts[item] + 1]
         base = ring_starts[first_ring]
         width, height = float(sizes[item, 0]), float(sizes[item, 1])
-        highest, bottom = 1 << 62, 0
+        highest, bottom = 1 << 62, 0  # the top row and its vertex, in one number
         for vertex in range(u(ring_starts[end_ring] - base)):
             row = rows[vertex] = _row_below(xy[u(base) + vertex, 1], height)
-            highest, bottom = min(highest, row << 32 | np.int64(vertex)), max(bottom, row)
+            highest, bottom = min(highest, row << 32 | int(np.int64(vertex))), max(bottom, row)
         top, crossings = highest >> 32, 0
         for ring in range(first_ring, end_ring):
             first, end = ring_starts[ring], ring_starts[ring + 1]

@@ -82,7 +82,7 @@ def judge(scene: Scene, rules: Rules) -> Verdicts:
     rivals &= objects.label[all_pairs.truth] == objects.label[all_pairs.prediction]
     pairs, iou = all_pairs.take(rivals), pair_ious(scene)[rivals]
     reached = sum((iou >= threshold - EQUAL).view(np.int8) for threshold in AP_THRESHOLDS)
-    passes = (np.int64(1) << reached) - 1
+    passes = (1 << np.asarray(reached, np.int64)) - 1
     passes |= reaches_threshold(iou, rules) << MAIN_LANE
 
     counted, hits, skips = np.zeros((3, len(objects)), np.int64)

@@ -133,7 +133,8 @@ class _Tiles:
                 areas[-1] = np.where(left > NOISE * stencils.areas, left, 0)
         with np.errstate(invalid="ignore"):
             x, y = ((stencils.boxes[:, axis] + stencils.boxes[:, axis + 2]) / 2 for axis in (0, 1))
-        return Objects(*vars(self.rows).values(), stencils.areas_on_tile, *areas[1:], x, y)
+        measured = [stencils.areas_on_tile, *areas[1:], x, y]
+        return Objects(*vars(self.rows).values(), *measured)
 
     def _pairs(self, objects: Objects) -> Pairs:
         if "objects" not in self.rules.metrics:

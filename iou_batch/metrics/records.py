@@ -22,8 +22,8 @@ def source_of(side: Any, file: Any, row: Any) -> Array:
     return source
 
 
-def split_source(source: Array) -> tuple[Array, Array, Array]:
-    """The side, the file and the row."""
+def split_source(source: Any) -> tuple[Any, Any, Any]:
+    """The side, the file and the row, of one source or of an array of them."""
     within_side = source & (1 << SIDE_BIT) - 1
     return source >> SIDE_BIT, within_side >> ROW_BITS, source & (1 << ROW_BITS) - 1
 

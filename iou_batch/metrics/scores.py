@@ -63,7 +63,7 @@ def score_columns(sums: Mapping[str, Array], rules: Rules) -> dict[str, Array]:
     pixels = pixel_scores(*(sums[name] for name in AREA_SUMS))
     pixels["mean_tile_iou"] = ratio(sums["tile_iou"], sums["tiles_with_iou"])
     objects = object_scores(*(sums[name] for name in OBJECT_SUMS))
-    columns = {}
+    columns: dict[str, Array] = {}
     for metric, scores in (("pixels", pixels), ("objects", objects)):
         on = metric in rules.metrics
         columns |= {name: column if on else column * np.nan for name, column in scores.items()}

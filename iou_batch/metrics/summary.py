@@ -22,7 +22,6 @@ from iou_batch.metrics.partial import (
 )
 from iou_batch.metrics.ranking import Points, Ranked, point_scores
 from iou_batch.metrics.scores import (
-    OBJECT_SUMS,
     RANKED_SCORES,
     SUMS,
     TRUTH_SUMS,
@@ -174,7 +173,7 @@ def _confusion(total: Partial, breakdown: Breakdown, rules: Rules) -> pa.Table:
 
 
 def _sizes(sizes: Tally, breakdown: Breakdown) -> pa.Table:
-    sizes = sizes.take(sizes.sums[:, : OBJECT_SUMS.index("matched_iou")].any(axis=1))
+    sizes = sizes.take(np.flatnonzero(sizes.sums.any(axis=1)))
     label, size = np.divmod(sizes.keys, len(SIZE_NAMES))
     low, high = np.array(list(pairwise([0, *SIZE_EDGES, np.nan])))[size].T
     names = {"class": _class_names(label, breakdown), "size": words(size, SIZE_NAMES)}
