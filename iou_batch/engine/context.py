@@ -24,7 +24,7 @@ class SideContext:
     scored: bool
     untiled: bool
     mask: Mask | None
-    mask_files: Sequence[InputFile]
+    mask_files: Sequence[InputFile]  # none if the masks are in the rows
 
 
 @dataclass(frozen=True)

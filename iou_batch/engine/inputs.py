@@ -36,11 +36,13 @@ class Side:
     # For masks: a row a mask, whose source points at the image, and the tables that named them.
     masks: pa.Table | None = None
     mask_lists: tuple[InputFile, ...] = ()
+    holds_images: bool = False  # its tables have the masks themselves, which workers read
     may_have_crs: bool = False
 
     @property
     def mask(self) -> Mask | None:
-        return None if self.masks is None else self.reader.source.mask or Mask()
+        has_masks = self.masks is not None or self.holds_images
+        return self.reader.source.mask or Mask() if has_masks else None
 
 
 @dataclass
@@ -159,6 +161,8 @@ def _side(
         return Side(reader, files, may_have_crs=source.crs != PIXELS)
     first = next(reader.read(files[0], 0))
     if "mask" in first.table.column_names:
+        if first.table["mask"].type == pa.large_binary():
+            return Side(reader, files, holds_images=True)
         return _listed_masks(reader, files)
     return Side(reader, files, may_have_crs=bool(reader.crs_of(files[0], first.chunk)))
 

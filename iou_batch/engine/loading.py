@@ -1,41 +1,30 @@
 """A batch's rows, made ready to stencil: in order, in each tile's pixels, with masks decoded."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from iou_batch.engine.context import Batch, Context, SideContext
+from iou_batch.engine.context import Batch, Context
+from iou_batch.engine.given_pixels import given_as_pixels, regions
 from iou_batch.engine.screening import Screened, place_of, reject, screen
 from iou_batch.engine.tile_counts import places_in
-from iou_batch.errors import InputError, some
-from iou_batch.geometry.encodings import lengths_of
+from iou_batch.errors import InputError
 from iou_batch.geometry.georeference import move_to_pixels
-from iou_batch.geometry.masks import objects_in_mask
 from iou_batch.geometry.outlines import Outlines, outlines_of
 from iou_batch.geometry.pixels import draw
 from iou_batch.kernels import spans
 from iou_batch.kernels.compiler import Array
 from iou_batch.kernels.polygons import Polygons, from_rings
-from iou_batch.kernels.ragged import stable_order, starts_of
-from iou_batch.kernels.runs import find_runs
-from iou_batch.kernels.spans import Spans
-from iou_batch.kernels.toggles import spans_from_toggles, toggles_from_runs
+from iou_batch.kernels.ragged import stable_order
 from iou_batch.metrics.problems import Problems
 from iou_batch.metrics.records import (
-    IGNORE,
-    NO_CLASS,
-    NODATA,
     OBJECT,
     OVERLAP,
     Annotations,
     split_source,
 )
-from iou_batch.storage.filesystem import concurrently, is_remote
-from iou_batch.storage.input_file import InputFile
 from iou_batch.storage.pieces import join_tables
-from iou_batch.storage.rasters import read_mask, read_nodata
 
 
 class Loaded(NamedTuple):
@@ -55,15 +44,13 @@ def load_batch(context: Context, batch: Batch, tables: list[pa.Table]) -> Loaded
     _move_to_pixels(context, batch, table, screened)
 
     # Objects that are pixels, and regions, come after those that are polygons.
-    drawn = [*_run_lengths(context, batch, table, screened), *_masks(context, batch, screened)]
-    if context.rules.skip_nodata:
-        drawn.append(_nodata(batch))
+    drawn = given_as_pixels(context, batch, table, screened)
     outlines = outlines_of(polygons)
     if drawn:
         outlines = outlines.with_pixels(spans.concatenate([each for _, each in drawn]))
     more = [each for each, _ in drawn]
     if len(batch.overlapped):
-        more.append(_regions(batch.overlapped, OVERLAP))
+        more.append(regions(batch.overlapped, OVERLAP))
         outlines = _with_overlaps(outlines, batch, exact=context.rules.stencil == "exact")
     rows = Annotations.concatenate([rows, *more])
     kept = np.flatnonzero(np.pad(usable, (0, len(rows) - len(usable)), constant_values=True))
@@ -116,87 +103,6 @@ def _move_to_pixels(context: Context, batch: Batch, table: pa.Table, screened: S
                 )
                 usable[lost] = False
                 polygons.xy[~np.isfinite(polygons.xy)] = 0
-
-
-def _run_lengths(
-    context: Context, batch: Batch, table: pa.Table, screened: Screened
-) -> list[tuple[Annotations, Spans]]:
-    rows, _, usable, _ = screened
-    if "rle" not in table.column_names:
-        return []
-    chosen = np.flatnonzero(usable & table["rle"].is_valid().to_numpy())
-    usable[chosen] = False
-    lists = table["rle"].take(chosen).combine_chunks()
-    starts, runs = starts_of(lengths_of(lists)), lists.flatten().to_numpy().astype(np.int64)
-    sizes = runs[starts[:-1, None] + [1, 0]]
-    if len(wrong := np.flatnonzero((sizes != batch.tiles.sizes[rows.tile[chosen]]).any(axis=1))):
-        raise InputError(
-            f"{place_of(context, rows, batch.tiles.ids, chosen[wrong[0]])}: the mask is "
-            f"{sizes[wrong[0]].tolist()} pixels, but its tile is "
-            f"{batch.tiles.sizes[rows.tile[chosen[wrong[0]]]].tolist()}. Nothing is resized."
-        )
-    runs[starts[:-1, None] + [0, 1]] = 0  # the size becomes two empty runs
-    heights = sizes[:, 1].copy()
-    return [
-        (rows.take(chosen), spans_from_toggles(*toggles_from_runs(starts, runs, heights), heights))
-    ]
-
-
-def _masks(context: Context, batch: Batch, screened: Screened) -> list[tuple[Annotations, Spans]]:
-    rows, _, usable, _ = screened
-    found: list[tuple[Annotations, Spans]] = []
-    for index, side in enumerate(context.sides):
-        if side.mask and len(own := np.flatnonzero(usable & (rows.is_prediction == index))):
-            usable[own] = False
-            found += concurrently(
-                lambda row, side=side: _mask(side, rows, row, batch),  # type: ignore[misc]
-                own,
-                remote=is_remote(side.paths[0]),
-            )
-    return found
-
-
-def _mask(
-    side: SideContext, rows: Annotations, row: int, batch: Batch
-) -> tuple[Annotations, Spans]:
-    assert side.mask
-    file = side.mask_files[split_source(rows.source[row])[1]]
-    width, height = batch.tiles.sizes[rows.tile[row]].tolist()
-    stencils, values = objects_in_mask(read_mask(file, width, height), side.mask, file.path)
-    objects = rows.take(np.full(len(values), row))
-    objects.source += np.arange(len(values))
-    objects.role[values == side.mask.ignore] = IGNORE
-    if side.mask.values == "probability":
-        objects.score = values
-    elif side.mask.values == "classes" and None not in side.labels:
-        objects.label[:] = [side.labels.get(f"{value:.0f}", NO_CLASS) for value in values.tolist()]
-        if len(unknown := values[(objects.label == NO_CLASS) & (objects.role == OBJECT)]):
-            raise InputError(
-                f"{file.path} has the value {unknown[0]:.0f}, which names no class; those that do "
-                f"are {some(sorted(map(str, side.labels)), 8) or 'none'}. Name it under "
-                f'[{side.name}]: rename_classes = {{ "{unknown[0]:.0f}" = "..." }}.'
-            )
-    return objects, stencils
-
-
-def _regions(tiles: Array, role: int) -> Annotations:
-    none, nan = np.zeros(len(tiles), np.int64), np.full(len(tiles), np.nan)
-    rows = Annotations(tiles, none - role, none + NO_CLASS, nan, none, nan, none)
-    return replace(rows, role=np.full(len(tiles), role, np.int8))
-
-
-def _nodata(batch: Batch) -> tuple[Annotations, Spans]:
-    def read(tile: tuple[InputFile, list[int]]) -> Spans:
-        runs = np.concatenate(
-            [find_runs(band, top) for top, band in read_nodata(tile[0], *tile[1])]
-        )
-        return Spans(np.array([0, len(runs)]), runs)
-
-    images = [image for image in batch.images if image]
-    tiles = zip(images, batch.tiles.sizes.tolist(), strict=True)
-    found = spans.concatenate(concurrently(read, tiles, remote=is_remote(images[0].path)))
-    with_gaps = np.flatnonzero(np.diff(found.starts))
-    return _regions(with_gaps, NODATA), found.take(with_gaps)
 
 
 def _with_overlaps(outlines: Outlines, batch: Batch, exact: bool) -> Outlines:

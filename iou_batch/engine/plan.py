@@ -157,7 +157,7 @@ def _side_context(side: Side, facts: Facts, labels: Labels) -> SideContext:
         or (side.reader.scoring.protocol == "coco" and not facts.rows),
         untiled=any(found.untiled for found in facts.found),
         mask=side.mask,
-        mask_files=side.files if side.mask else (),
+        mask_files=side.files if side.masks is not None else (),
     )
 
 

@@ -47,12 +47,12 @@ def screen(context: Context, table: pa.Table, tiles: Array, tile_ids: pa.Array |
         _filled(table, "copies", 0),
     )
     is_prediction = rows.is_prediction
-    is_mask = np.where(is_prediction, *(side.mask is not None for side in context.sides[::-1]))
+    is_mask = np.where(is_prediction, *(bool(side.mask_files) for side in context.sides[::-1]))
     for side, own in zip(context.sides, (~is_prediction, is_prediction), strict=True):
         rows.label[own] = _labels(table, side)[own]
     usable = polygons.end_part > polygons.first_part
-    if "rle" in table.column_names:
-        usable |= table["rle"].is_valid().to_numpy()
+    for name in {"rle", "mask"}.intersection(table.column_names):
+        usable |= table[name].is_valid().to_numpy()
     usable = (usable | is_mask) & present
     if (too_long := present & (status == wkb.TOO_LONG)).any():
         raise InputError(

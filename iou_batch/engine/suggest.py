@@ -106,8 +106,10 @@ def _guess_by_class(inputs: Inputs) -> Iterator[Guess]:
 
 def _has_classes(side: Side) -> bool | None:
     """None if the files that were looked at have no objects."""
-    if side.masks is not None and side.mask:
-        return side.mask.values == "classes" or "class" in side.masks.column_names
+    if side.mask and side.mask.values == "classes":
+        return True
+    if side.masks is not None:
+        return "class" in side.masks.column_names
     for file in sample_of(side.files):
         for rows in side.reader.read(file, 0):
             if len(rows.table):

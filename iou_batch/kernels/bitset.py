@@ -31,13 +31,25 @@ def cover(stencils: Spans, boxes: Array, sets: tuple[Groups, Groups, Groups], wi
     offsets = np.cumsum([0, len(sets[0].members), len(sets[1].members)])
     starts = np.stack([each.starts for each in sets]) + offsets[:, None]
     members = np.concatenate([each.members for each in sets])
-    _cover(*stencils, boxes, starts, members, width, planes, areas)
+    _cover(*stencils, boxes, starts, members, width, np.empty(3, np.int64), planes, areas)
     return areas
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _count_bits(_: Any, word: Any) -> Any:
     return int64(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@helper
+def _bring_forward(members: Array, boxes: Array, top: int, bottom: int) -> int:
+    """Move the members that reach these rows to the front, and count them."""
+    count = 0
+    for member in range(len(members)):
+        item = members[member]
+        if boxes[item, 1] < bottom and boxes[item, 3] > top:
+            members[member], members[count] = members[count], item
+            count += 1
+    return count
 
 
 @helper
@@ -114,6 +126,7 @@ def _cover(
     set_starts: Array,
     members: Array,
     width: int,
+    near: Array,
     planes: Array,
     areas: Array,
 ) -> None:
@@ -128,13 +141,17 @@ def _cover(
                     right, end_row = max(right, int(box[2])), max(end_row, int(box[3]))
         words = max(((right - left) >> 6) + 1, 1)
         rows = planes.shape[1] // words - 2 * margin
+        # A tall group looks through all its members only once for many bands.
+        stretch = rows * (int(max((end_row - first_row) / rows, 0) ** 0.5) + 1)
         for top in range(first_row, end_row, rows):
             band = (left, top - margin, right, min(top + rows, end_row) + margin)
             size = (band[3] - band[1]) * words
             used = 0
             for layer in range(3):
                 own = members[set_starts[layer, group] : set_starts[layer, group + 1]]
-                if _draw(starts, spans, boxes, own, band, words, planes[layer]):
+                if (top - first_row) % stretch == 0:
+                    near[layer] = _bring_forward(own, boxes, band[1], top + stretch + margin)
+                if _draw(starts, spans, boxes, own[: near[layer]], band, words, planes[layer]):
                     used |= 1 << layer
                     if width and layer < 2:
                         _keep_boundary(planes[layer, :size], words, width, planes[3], planes[4])

@@ -218,10 +218,19 @@ def _as_geometry(column: pa.Array, where: str) -> pa.Array:
     return converted
 
 
+def _as_mask(column: pa.Array, where: str) -> pa.Array:
+    """An image's path, or its bytes. Hugging Face's datasets keep those in a struct."""
+    if pa.types.is_struct(column.type) and "bytes" in column.type.names:
+        column = pc.struct_field(column, "bytes")
+    return (
+        column.cast(pa.large_binary()) if "binary" in str(column.type) else as_text(column, where)
+    )
+
+
 _CASTS: dict[str, Any] = {
     "tile_id": as_text,
     "class": as_text,
-    "mask": as_text,
+    "mask": _as_mask,
     "score": lambda column, where: as_numbers(column, where, decimal_comma=True),
     "ignore": as_flags,
     "geometry": _as_geometry,
