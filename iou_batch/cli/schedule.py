@@ -1,7 +1,10 @@
 """iou-batch schedule"""
 
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -73,13 +76,31 @@ def run_in_a_process(arguments: list[str]) -> int:
 
     command = [sys.executable, "-P", "-m", "iou_batch", "run", *arguments]
     environment = os.environ | {LOG_FORMAT: "json" if logs_are_json() else "text"}
-    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment)
+    process = None
     try:
+        with _interrupts_deferred():  # one inside Popen would leave a run that nobody can stop
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment)
         return process.wait()
-    except KeyboardInterrupt:
-        process.terminate()
-        try:
-            process.wait(SECONDS_TO_STOP)
-        except subprocess.TimeoutExpired:
-            process.kill()
-        raise
+    finally:
+        if process and process.poll() is None:
+            process.terminate()
+            try:
+                process.wait(SECONDS_TO_STOP)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    caught: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: caught.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])

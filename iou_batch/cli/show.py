@@ -17,4 +17,7 @@ def show(output: str, date: str | None, as_json: bool) -> None:
     """
     from iou_batch.api.runs import load
 
-    print_with_gates(load(output, date=date), as_json)
+    result = load(output, date=date)
+    print_with_gates(result, as_json)
+    if result.date and not as_json:
+        click.echo(f"\nThis run is for {result.date}.")

@@ -2,11 +2,12 @@
 
 import re
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from difflib import get_close_matches
 from typing import Any
 
 from msgspec.structs import replace
 
-from iou_batch.errors import InputError, did_you_mean
+from iou_batch.errors import InputError
 from iou_batch.job.settings import SIDES, Job, as_list
 
 # Not str.format: a folder's name may hold other braces.
@@ -31,7 +32,11 @@ def timezone_of(job: Job) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        hint = did_you_mean(name, sorted(available_timezones()))
+        known = {zone.lower(): zone for zone in available_timezones()}
+        nearest = get_close_matches(name.lower(), known, n=1, cutoff=0.7)
+        hint = (
+            f"Did you mean {known[nearest[0]]!r}?" if nearest else "Use a name like 'Asia/Tokyo'."
+        )
         raise InputError(f"schedule.timezone: there is no zone {name!r}. {hint}") from None
 
 

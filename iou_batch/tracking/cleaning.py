@@ -10,7 +10,7 @@ from iou_batch.job import dates
 from iou_batch.job.settings import Job
 from iou_batch.storage.filesystem import Entry, Files, concurrently, is_remote
 from iou_batch.storage.run_folder import MANIFEST, WORK, is_written_by_a_run
-from iou_batch.tracking.gates import baselines, drop_gates, pinned_run
+from iou_batch.tracking.gates import baselines, drop_gates
 from iou_batch.tracking.history import last_record, read_history, run_folder, run_ids
 from iou_batch.tracking.record import Record
 
@@ -113,4 +113,4 @@ def _baselines(history: Sequence[Record], job: Job | None) -> set[str]:
             runs |= baselines(record.limits, record, history)
     if job and history:
         runs |= baselines(job.gates, history[-1], history)
-    return runs | set(filter(None, [job and pinned_run(job.gates)]))
+    return runs

@@ -15,7 +15,8 @@ OF_THE_MODEL = "predictions."
 
 def selection_of(manifest: Manifest) -> dict[str, Any]:
     """The settings outside [scoring] that choose the rows or name their classes, where set."""
-    job, chosen = manifest.job, {}
+    job = manifest.job
+    chosen: dict[str, Any] = {}
     for side in SIDES:
         keys = ("where", "rename_classes", "layer", "mask")
         chosen |= {f"{side}.{key}": job[side][key] for key in keys if job[side].get(key)}

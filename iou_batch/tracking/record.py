@@ -13,6 +13,7 @@ from iou_batch.job.settings import Gates
 RUN_ID = re.compile("[0-9a-f]{16}")
 
 Scores = dict[str, Any]
+Order = tuple[date, datetime]
 
 
 class Scope(NamedTuple):
@@ -66,7 +67,7 @@ class Record(Struct, frozen=True):
     gates: Verdict | None = None
 
     @property
-    def order(self) -> tuple[date, datetime]:
+    def order(self) -> Order:
         return self.date, self.started
 
     def scores(self, scope: Scope) -> Mapping[str, Any]:
