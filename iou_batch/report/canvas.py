@@ -9,6 +9,7 @@ from iou_batch.kernels.compiler import Array
 Window = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax, in the tile's pixels
 
 USUAL_SIDE = 1100
+SMALLEST_TO_CROP = 1024
 MARGIN = 0.06
 
 
@@ -48,6 +49,6 @@ def window_around(boxes: Array, size: tuple[int, int]) -> Window:
     low, high = (low + high) / 2 - half, (low + high) / 2 + half
     if all(size):
         low, high = np.maximum(np.floor(low), 0), np.minimum(np.ceil(high), size)
-        if max(size) <= USUAL_SIDE / 1.1 or 4 * half > max(size) or (high <= low).any():
+        if max(size) < SMALLEST_TO_CROP or 4 * half > max(size) or (high <= low).any():
             return whole
     return float(low[0]), float(low[1]), float(high[0]), float(high[1])

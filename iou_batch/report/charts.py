@@ -81,19 +81,23 @@ class Chart:
     def down(self, values: Array | float) -> Array:
         return np.asarray(BOTTOM - self.y.shares(values) * (BOTTOM - TOP)).round(1)
 
-    def add_line(self, name: str, x: Array, y: Array) -> None:
+    def add_line(self, name: str, x: Array, y: Array, style: str = "") -> None:
         known = np.flatnonzero(~np.isnan(x + y))
         if len(known) > MOST_POINTS:
             known = known[np.linspace(0, len(known) - 1, MOST_POINTS).astype(np.int64)]
         known = np.append(known, known[-1:])  # so that a lone point is drawn, by its round ends
         places = zip(self.across(x[known]), self.down(y[known]), strict=True)
         points = " ".join(f"{across:g},{down:g}" for across, down in places)
-        self.lines.append(Line(name, f"s{len(self.lines)}", points))
+        self.lines.append(Line(name, style or f"s{len(self.lines)}", points))
 
     def add_dot(self, x: float, y: float, tip: str, style: str = "") -> None:
-        """In the colour of the last line, unless it has a style of its own."""
+        """In the colour of the last line."""
         place = float(self.across(x)), float(self.down(y))
-        self.dots.append(Dot(*place, tip, style or self.lines[-1].style))
+        self.dots.append(Dot(*place, tip, f"{self.lines[-1].style} {style}".strip()))
+
+    def add_band(self, x: float, tip: str, style: str) -> None:
+        """A narrow stripe of the chart's whole height."""
+        self.bars.append(Bar(float(self.across(x)) - 3, TOP, 6, BOTTOM - TOP, tip, style))
 
     def add_bars(self, edges: Array, heights: Array, tips: Sequence[str], styles: Array) -> None:
         sides, tops = self.across(edges), np.minimum(self.down(heights), BOTTOM - 1.5)

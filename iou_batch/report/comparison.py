@@ -1,7 +1,5 @@
 """Two runs side by side: a single HTML file."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -111,15 +109,12 @@ def _errors(a: StoredRun, b: StoredRun) -> Table | None:
 
 
 def _curves(a: StoredRun, b: StoredRun) -> list[Chart]:
-    classes: Sequence[str] = plots.commonest_classes(b, CURVES) or plots.commonest_classes(
-        a, CURVES
-    )
-    curves = {
-        f"{letter}: {name}": plots.curve_of(run, name)
-        for name in classes
-        for letter, run in (("A", a), ("B", b))
-    }
-    return plots.curve_charts(curves, "The commonest classes." * (len(b.summary) > CURVES))
+    classes = plots.commonest_classes(b, CURVES) or plots.commonest_classes(a, CURVES)
+    curves, styles = {}, {}
+    for place, class_ in enumerate(classes):
+        for name, run, style in ((f"A: {class_}", a, " dashed"), (f"B: {class_}", b, "")):
+            curves[name], styles[name] = plots.curve_of(run, class_), f"s{place}{style}"
+    return plots.curve_charts(curves, "The commonest classes." * (len(b.summary) > CURVES), styles)
 
 
 def _change_column(score: str) -> str:
@@ -132,10 +127,9 @@ def _spread(tiles: pa.Table, score: str) -> Chart | None:
         return None
     reach = axis_over("", 0, np.abs(moved).max()).high
     x = axis_over(f"Change in tile {title_of(score)}", -reach, reach)
-    note = (
-        f"{counted(int((moved > 0).sum()), 'tile')} gained and {(moved < 0).sum():,} lost. "
-        f"Not shown: {len(changes) - len(moved):,} with no change."
-    )
+    note = f"{counted(int((moved > 0).sum()), 'tile')} gained and {(moved < 0).sum():,} lost."
+    if same := len(changes) - len(moved):
+        note += f" Not shown: {same:,} with no change."
     return plots.histogram("Spread of the change over tiles", x, moved, note)
 
 

@@ -51,13 +51,10 @@ def _is_crossed(pair: tuple[str | None, str | None]) -> bool:
 
 def _matrix(title: str, amounts: Amounts) -> Matrix:
     totals: dict[str | None, float] = {}
-    confused: dict[str, float] = {}
-    for pair, amount in amounts.items():
-        totals[pair[0]] = totals.get(pair[0], 0) + amount
-        for name in pair:
-            if name is not None:
-                confused[name] = confused.get(name, 0) + amount * _is_crossed(pair)
-    chosen = sorted(confused, key=lambda name: (-confused[name], -totals.get(name, 0)))
+    for (true, _), amount in amounts.items():
+        totals[true] = totals.get(true, 0) + amount
+    pairs = sorted(amounts, key=lambda pair: (not _is_crossed(pair), -amounts[pair]))
+    chosen = list(dict.fromkeys(name for pair in pairs for name in pair if name is not None))
     classes: list[str | None] = [*sorted(chosen[:MOST_CLASSES]), None]
 
     def cell(true: str | None, predicted: str | None) -> Cell:
@@ -65,10 +62,10 @@ def _matrix(title: str, amounts: Amounts) -> Matrix:
             return Cell("")
         amount = amounts.get((true, predicted), 0)
         # The background's own area is not counted, so a share of its row would mislead.
-        whole = totals.get(true, 0) if true is not None else sum(amounts.values())
+        whole = max(totals.values()) if true is None else totals.get(true, 0)
         style = "muted" if not amount else "right" if true == predicted else "wrong"
         return Cell(f"{amount:,.0f}", amount, amount / whole if whole else 0, style)
 
-    note = f"The {MOST_CLASSES} most confused classes of {len(confused):,}."
+    note = f"The {MOST_CLASSES} most confused classes of {len(chosen):,}."
     rows = [[cell(true, predicted) for predicted in classes] for true in classes]
-    return Matrix(title, classes, rows, note * (len(confused) > MOST_CLASSES))
+    return Matrix(title, classes, rows, note * (len(chosen) > MOST_CLASSES))

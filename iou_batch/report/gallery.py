@@ -40,13 +40,15 @@ def worst_and_best(scores: TileScores) -> tuple[list[str], list[str]]:
     scored = np.flatnonzero(scores.total > 0)
     if not len(scored):
         return [], []
-    lost = (scores.total - scores.right)[scored]
-    order = np.argsort(-lost, kind="stable")
-    worst = scored[order[lost[order] > 0]][: min(WORST, len(scored) - min(BEST, len(scored) // 4))]
-    rest = np.setdiff1d(scored, worst)
+    lost = scores.total - scores.right
+    losers = np.argsort(-lost, kind="stable")[: np.count_nonzero(lost > 0)]
+    # In a small run most tiles are shown, and the better half may stand for the best.
+    good = np.setdiff1d(scored, losers[: min(WORST, (len(scored) + 1) // 2)])
+    good = good[scores.score[good] >= np.median(scores.score[scored])]
     # A tile with one small object is often perfect, and shows nothing.
-    sparse = scores.total[rest] < np.median(scores.total[scored]) / 2
-    best = rest[np.lexsort((-scores.total[rest], -scores.score[rest], sparse))][:BEST]
+    sparse = scores.total[good] < np.median(scores.total[scored]) / 2
+    best = good[np.lexsort((-scores.total[good], -scores.score[good], sparse))][:BEST]
+    worst = losers[~np.isin(losers, best)][:WORST]
     return scores.ids(worst), scores.ids(best)
 
 

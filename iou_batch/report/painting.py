@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from iou_batch.kernels.compiler import Array
-from iou_batch.report.palette import BACKDROP, INKS, LEFT_OUT, NOTHING
+from iou_batch.report.palette import BACKDROP, BRIGHTNESS, INKS, LEFT_OUT, NOTHING, SATURATION
 from iou_batch.report.pictures import Picture
 
 JPEG_QUALITIES = (82, 65, 45)
@@ -22,7 +22,11 @@ def markings(picture: Picture) -> Array:
 def marked_image(picture: Picture) -> Array:
     over = markings(picture)
     opacity = over[..., 3:] / np.float32(255)
-    mixed = over[..., :3] * opacity + _background(picture, BACKDROP) * (1 - opacity)
+    under = _background(picture, BACKDROP)
+    if picture.image is not None:
+        grey = cv2.cvtColor(under, cv2.COLOR_RGB2GRAY)[..., None]
+        under = (under * SATURATION + grey * (1 - SATURATION)) * BRIGHTNESS
+    mixed = over[..., :3] * opacity + under * (1 - opacity)
     rounded: Array = np.rint(mixed).astype(np.uint8)
     return rounded
 

@@ -20,13 +20,15 @@ class Ink(NamedTuple):
 
 NOTHING, AGREED, MISSED, FALSE_ALARM, WRONG_CLASS, LEFT_OUT = range(6)
 INKS = {
-    AGREED: Ink("Agreement", (86, 180, 233), 0.38),
-    MISSED: Ink("Missed", (255, 190, 20), 0.72),
-    FALSE_ALARM: Ink("False alarm", (228, 34, 120), 0.68),
+    AGREED: Ink("Agreement", (86, 180, 233), 0.55),
+    MISSED: Ink("Missed", (255, 190, 20), 0.75),
+    FALSE_ALARM: Ink("False alarm", (228, 34, 120), 0.75),
     WRONG_CLASS: Ink("Wrong class", (255, 255, 255), 0.8),
     LEFT_OUT: Ink("Not scored", (128, 132, 140), 0.65),
 }
 BACKDROP = (24, 29, 38)
+# An image is muted under markings, so that a red roof does not pass for a false alarm.
+SATURATION, BRIGHTNESS = 0.4, 0.8
 # Viridis, at five even steps.
 RAMP = ((68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37))
 

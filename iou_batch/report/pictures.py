@@ -1,5 +1,6 @@
 """A tile's picture: what each of its pixels was scored as, the objects' outlines, and its image."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from posixpath import basename
@@ -29,8 +30,8 @@ IN_MEMORY = ("<tiles>", "<truth>", "<predictions>")
 PENS = (
     (matching.IGNORED, LEFT_OUT, 1),
     (matching.TP, AGREED, 1),
-    (matching.FN, MISSED, 2),
-    (matching.FP, FALSE_ALARM, 2),
+    (matching.FN, MISSED, 3),
+    (matching.FP, FALSE_ALARM, 3),
 )
 
 
@@ -77,49 +78,44 @@ class _Drawer:
 
     def picture(self, tile_id: str) -> Picture:
         plan, loaded = self.inspected
+        rules = self.run.manifest.rules
         (place,) = places_in(pa.array([tile_id]), plan.tiles.ids)
         size = tuple(plan.tiles.sizes[place].tolist())
         own = np.flatnonzero((loaded.rows.tile == place) & self._shown())
         rows, outlines = loaded.rows.take(own), loaded.outlines.take(own)
+        is_object = rows.role == OBJECT
         path = plan.tiles.images[place] if plan.tiles.images else None
-        whole = (0, 0, size[0], size[1])
+        canvas, notes = self._canvas(size, outlines.boxes()[is_object], has_image=bool(path))
+        image, image_notes = self._image(path, size, canvas) if path else (None, [])
+
+        strokes, boxes = stencilled(outlines, loaded.sizes[own], rules.stencil, canvas)
+        truth, predicted = (strokes.of(is_object & (rows.is_prediction == n)) for n in (0, 1))
+        fills = _fills((truth, predicted), strokes.of(~is_object), rows, canvas)
+        marks = with_dots(strokes, boxes, canvas).of(is_object)
+        lines = np.zeros_like(fills)
+        if "objects" in rules.metrics:
+            _outline(lines, marks, self.status[own], rows.is_prediction, canvas)
+        errors = _count_kinds(self.kind[own][np.unique(marks.owner)])
+        return Picture(
+            tile_id, canvas, fills, lines, (truth, predicted), image, errors, notes + image_notes
+        )
+
+    def _canvas(
+        self, size: tuple[int, int], boxes: Array, *, has_image: bool
+    ) -> tuple[Canvas, list[str]]:
+        whole = (0, 0, *size)
         if self.framing.window:
             window = _on_tile(self.framing.window, size)
         else:
-            window = whole if path else window_around(outlines.boxes()[rows.role == OBJECT], size)
-        stencil = self.run.manifest.rules.stencil
-        whole_pixels = stencil != "exact" or bool(path)
+            window = whole if has_image else window_around(boxes, size)
+        whole_pixels = has_image or self.run.manifest.rules.stencil != "exact"
         canvas = canvas_for(window, self.framing.longest, whole_pixels=whole_pixels)
         notes = []
         if window != whole:
             notes.append("Showing x {0:.7g} to {2:.7g}, y {1:.7g} to {3:.7g}.".format(*window))
         if canvas.scale < 1 and whole_pixels:
-            notes.append(f"Reduced to {canvas.scale * 100:.2g}%.")
-        image = None
-        try:
-            image = self._image(path, size, canvas) if path else None
-        except IouBatchError as error:
-            notes.append(f"Drawn without its image. {error}")
-
-        strokes, boxes = stencilled(outlines, loaded.sizes[own], stencil, canvas)
-        is_object = rows.role == OBJECT
-        sides = (
-            strokes.of(is_object & ~rows.is_prediction),
-            strokes.of(is_object & rows.is_prediction),
-        )
-        fills = _fills(sides, strokes.of(~is_object), rows, canvas)
-        marks, lines = with_dots(strokes, boxes, canvas), np.zeros_like(fills)
-        status = self.status[own]
-        # Of a matched pair only the prediction is outlined; the fills show how the truth differs.
-        outlined = is_object & (rows.is_prediction | (status != matching.TP))
-        if "objects" in self.run.manifest.rules.metrics:
-            for verdict, ink, thickness in PENS:
-                band = edges(marks.of(outlined & (status == verdict)), canvas, thickness)
-                lines[band.filled(canvas)] = ink
-        kinds = self.kind[own][np.unique(marks.owner)]
-        counts = np.bincount(kinds[kinds != NO_KIND], minlength=len(KINDS))
-        errors = {KINDS[k]: int(counts[k]) for k in np.argsort(-counts, kind="stable") if counts[k]}
-        return Picture(tile_id, canvas, fills, lines, sides, image, errors, notes)
+            notes.append(f"Reduced to {canvas.scale:.1%} of its width.")
+        return canvas, notes
 
     def _shown(self) -> Array:
         rows, name = self.inspected.loaded.rows, self.framing.class_
@@ -129,14 +125,35 @@ class _Drawer:
         either: Array = shown | (rows.role != OBJECT)
         return either
 
-    def _image(self, path: str, size: tuple[int, int], canvas: Canvas) -> Array:
+    def _image(
+        self, path: str, size: tuple[int, int], canvas: Canvas
+    ) -> tuple[Array | None, list[str]]:
+        """An image that the run did not read bears on no score, so its faults are only noted."""
         from iou_batch.report.imagery import read_imagery  # GDAL is slow to import
 
         job = self.inspected.plan.inputs.job
-        (file,) = look_up([path], files_for(job, job.tiles.storage))
-        if file is None:
-            raise InputError(f"{path} does not exist.")
-        return read_imagery(file, size, canvas)
+        try:
+            (file,) = look_up([path], files_for(job, job.tiles.storage))
+            if file is None:
+                raise InputError(f"{path} does not exist.")
+            newer = file.entry.modified > self.run.manifest.finished.timestamp()
+            return read_imagery(file, size, canvas), ["The image is newer than the run."] * newer
+        except IouBatchError as error:
+            return None, [f"Drawn without its image. {error}"]
+
+
+def _outline(
+    lines: Array, marks: Strokes, status: Array, is_prediction: Array, canvas: Canvas
+) -> None:
+    # Of a matched pair only the prediction is outlined; the fills show how the truth differs.
+    outlined = is_prediction | (status != matching.TP)
+    for verdict, ink, thickness in PENS:
+        chosen = marks.of(outlined & (status == verdict))
+        lines[edges(chosen, canvas, thickness if canvas.scale > 0.5 else 1).filled(canvas)] = ink
+
+
+def _count_kinds(kinds: Array) -> dict[str, int]:
+    return dict(Counter(KINDS[kind] for kind in kinds[kinds != NO_KIND]).most_common())
 
 
 def _fills(

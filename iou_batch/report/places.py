@@ -9,9 +9,9 @@ from iou_batch.kernels.compiler import Array
 from iou_batch.metrics.scores import ratio
 from iou_batch.report.palette import RAMP, ramp_colours
 from iou_batch.report.tile_scores import TileScores
-from iou_batch.report.wording import counted, number, title_of
+from iou_batch.report.wording import counted
 
-WIDTH, HEIGHT, MARGIN, FOOT = 420, 300, 10, 24
+WIDTH, HEIGHT, MARGIN, FOOT = 420, 260, 10, 20
 MOST_MAPS = 6
 MOST_ACROSS = 48  # past this, tiles are pooled into squares
 MOST_SQUARES = 1500
@@ -25,7 +25,8 @@ class Square(NamedTuple):
     x: float
     y: float
     colour: str
-    tip: str
+    name: str
+    score: float
 
 
 class Map(NamedTuple):
@@ -64,7 +65,7 @@ def atlas_of(scores: TileScores, group_by: list[str]) -> Atlas | None:
     cells = [_cells(scores, area, _in_metres(degrees[area])) for area in areas]
     low, high = _colour_range(np.concatenate([each.scores for each in cells]))
     maps = [
-        _map(each, _title(scores, area, degrees, group_by), len(area), scores.name, (low, high))
+        _map(each, _title(scores, area, degrees, group_by), len(area), (low, high))
         for area, each in zip(areas, cells, strict=True)
     ]
     return Atlas(maps, low, high, ramp_colours(np.linspace(0, 1, len(RAMP))))
@@ -134,18 +135,18 @@ def _title(scores: TileScores, area: Array, degrees: Array, group_by: list[str])
     for column in group_by:
         values = scores.tiles[column].take(area).unique()
         if len(values) <= 2 and not values.null_count:
-            return f"{' and '.join(sorted(values.to_pylist()))}: {where}"
+            return f"{' and '.join(sorted(values.to_pylist()))}, at {where}"
     return where
 
 
-def _map(cells: _Cells, title: str, tiles: int, name: str, colours: tuple[float, float]) -> Map:
+def _map(cells: _Cells, title: str, tiles: int, colours: tuple[float, float]) -> Map:
     side, room = cells.side or 1.0, np.array([WIDTH, HEIGHT]) - 2 * MARGIN
     extent = cells.centres.max(axis=0) + side
     scale = min((room / extent).min(), HEIGHT / 3 / side)
     corners = (cells.centres * scale + MARGIN + (room - extent * scale) / 2).round(1).tolist()
     fills = ramp_colours((cells.scores - colours[0]) / (colours[1] - colours[0]))
     squares = [
-        Square(x, y, fill, f"{label}: {title_of(name)} {number(score)}")
+        Square(x, y, fill, label, score)
         for (x, y), fill, label, score in zip(
             corners, fills, cells.names, cells.scores, strict=True
         )

@@ -40,7 +40,9 @@ def class_curves(run: StoredRun) -> list[Chart]:
     return curve_charts({name: curve_of(run, name) for name in classes}, note * cut)
 
 
-def curve_charts(curves: Mapping[str, pa.Table], note: str) -> list[Chart]:
+def curve_charts(
+    curves: Mapping[str, pa.Table], note: str, styles: Mapping[str, str] | None = None
+) -> list[Chart]:
     curves = {name: curve for name, curve in curves.items() if len(curve)}
     if not curves:
         return []
@@ -60,7 +62,9 @@ def curve_charts(curves: Mapping[str, pa.Table], note: str) -> list[Chart]:
         best = curve.slice(int(curve["f1"].fill_null(0).to_numpy().argmax()), 1).to_pylist()[0]
         tip = f"{name}: F1 {number(best['f1'])} at a score of {number(best['score'])}"
         for (x, y), chart in charts.items():
-            chart.add_line(name, curve[x].to_numpy(), curve[y].to_numpy())
+            chart.add_line(
+                name, curve[x].to_numpy(), curve[y].to_numpy(), (styles or {}).get(name, "")
+            )
             if None not in (best[x], best[y]):
                 chart.add_dot(best[x], best[y], tip)
     return list(charts.values())
@@ -105,11 +109,11 @@ def trend(run: StoredRun, history: Sequence[Record]) -> Chart | None:
     if len(records) < 2 or np.isnan(values).all():
         return None
     places = np.arange(len(records))
-    named = np.unique(np.linspace(0, len(records) - 1, 4).round().astype(int)).tolist()
+    named = np.unique(np.linspace(0, len(records) - 1, 3).round().astype(int)).tolist()
     margin = len(records) * 0.09
     ticks = [(float(n), records[n].date.isoformat()) for n in named]
     low, high = max(np.nanmin(values) - 0.02, 0), min(np.nanmax(values) + 0.02, 1)
-    note = "A ring marks this run." + " Red dots failed a gate." * any(
+    note = "A ring marks this run." + " A stripe marks a run that failed a gate." * any(
         not r.passed for r in records
     )
     if others := len(history) - len(alike):
@@ -120,7 +124,9 @@ def trend(run: StoredRun, history: Sequence[Record]) -> Chart | None:
         chart.add_line(title_of(name), places, column)
         for place in np.flatnonzero(~np.isnan(column)).tolist():
             record = records[place]
-            style = chart.lines[-1].style if record.passed else "failed"
             tip = f"{record.date}, run {record.run}: {title_of(name)} {number(column[place])}"
-            chart.add_dot(place, column[place], tip, style + " ring" * (record.run == run.run))
+            chart.add_dot(place, column[place], tip, "ring" * (record.run == run.run))
+    for place, record in enumerate(records):
+        if not record.passed:
+            chart.add_band(place, f"{record.date}: a gate failed", "failed")
     return chart

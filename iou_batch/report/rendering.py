@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from iou_batch.report import wording
+from iou_batch.report import palette, wording
 from iou_batch.version import __version__
 
 
@@ -32,6 +32,7 @@ def _environment() -> jinja2.Environment:
         "script": Markup(script),
         "script_hash": f"sha256-{digest}",
         "version": __version__,
+        "palette": palette,
         "SCORES": wording.SCORES,
         "ERRORS": wording.ERRORS,
     }

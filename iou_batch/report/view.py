@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from textwrap import wrap
 
 import cv2
 import numpy as np
@@ -20,7 +21,7 @@ from iou_batch.storage.stored_run import StoredRun
 
 LONGEST_SIDE = 2048
 LONGEST_NAME = 80
-NARROWEST, GAP, LINE = 760, 16, 34
+NARROWEST, GAP, LINE, LETTER = 760, 16, 34, 14
 FONT, FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.7
 BRIGHT, DIM = (240, 243, 248), (170, 178, 190)
 
@@ -53,7 +54,7 @@ def write_view(
         _line(scores.caption(tile_id).replace(DASH, "undefined"), width, DIM),
         _side_by_side(panels, step, width),
         _side_names(step, width) if cutout else _legend(inks_used(picture), width),
-        *(_line(note, width, DIM) for note in picture.notes),
+        *(_line(line, width, DIM) for line in wrap(" ".join(picture.notes), width // LETTER)),
         _blank(GAP // 2, width),
     ]
     run.folder.files.write(path, as_png(np.concatenate(strips)))

@@ -1,0 +1,18 @@
+import pytest
+
+import iou_batch
+from tests.support import ROOT
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    output = tmp_path_factory.mktemp("demo")
+    return iou_batch.run(iou_batch.Job.load(ROOT / "jobs/demo.toml", {"output": str(output)}))
+
+
+@pytest.fixture
+def atlanta():
+    folder = ROOT.parent / "shared/data/atlanta"
+    if not folder.is_dir():
+        pytest.skip("../shared/data is absent")
+    return folder

@@ -1,0 +1,75 @@
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import iou_batch
+from iou_batch.report.painting import cutouts, marked_image
+from iou_batch.report.view import file_name
+from tests.report.scenes import HOSTILE, hostile, picture_of, two_boxes, write_image
+from tests.support import box, cli, rows
+
+
+def holds(png, part):
+    """Whether the file has these very pixels, where its first panel is."""
+    whole = cv2.imread(str(png))[..., ::-1]
+    height, width, _ = part.shape
+    return any(np.array_equal(whole[y : y + height, 16 : 16 + width], part) for y in range(120))
+
+
+def test_the_command_writes_the_picture_here(demo, tmp_path):
+    done = cli("view", demo.path, "hilltop_0_0", cwd=tmp_path)
+    assert done.stdout == f"{tmp_path}/view-hilltop_0_0.png\n"
+    assert holds(done.stdout.strip(), marked_image(picture_of(demo, "hilltop_0_0")))
+
+
+def test_a_cutout_is_the_image_through_each_stencil(tmp_path):
+    bands = np.random.default_rng(0).integers(1, 255, (3, 64, 64), np.uint8)
+    result = two_boxes(tmp_path, image=write_image(tmp_path / "a.tif", bands))
+    picture = picture_of(result)
+    step, panels = int(picture.canvas.scale), cutouts(picture)
+    for panel, left in zip(panels, (10, 14), strict=True):
+        stencil = np.zeros((64, 64, 1), np.uint8)
+        stencil[10:20, left : left + 10] = 1
+        assert np.array_equal(panel[::step, ::step], bands.transpose(1, 2, 0) * stencil)
+    assert holds(result.view("a", tmp_path, cutout=True), panels[0])
+
+
+def test_names_are_safe_and_distinct():
+    ids = ["../../etc/x", "a/b", "a_b", "a b", "-rf", "..", "", "東京", "大阪", "x" * 999, HOSTILE]
+    names = [file_name(tile_id, cutout=False) for tile_id in ids]
+    assert len(set(names)) == len(ids)
+    for name in names:
+        assert name == Path(name).name
+        assert name.isascii() and name.isprintable() and name.startswith("view-")
+        assert len(name) < 128
+
+
+def test_an_unknown_tile_is_named_as_text(tmp_path):
+    result = hostile(tmp_path)
+    message = cli("view", result.path, "\x1b[2J", status=2, cwd=tmp_path).stderr
+    assert "has no tile" in message
+    assert "\x1b" not in message
+    assert Path(result.view(HOSTILE, tmp_path)).parent == tmp_path
+
+
+def test_an_unknown_class_is_refused(demo, tmp_path):
+    with pytest.raises(iou_batch.InputError, match="Did you mean 'pool'"):
+        demo.view("hilltop_0_0", tmp_path, class_="pools")
+
+
+def test_changed_inputs_are_not_drawn(tmp_path):
+    result = two_boxes(tmp_path)
+    pq.write_table(rows(box(0, 0, 5, 5), box(9, 9, 20, 20)), tmp_path / "predictions.parquet")
+    with pytest.raises(iou_batch.InputError, match="inputs have changed"):
+        result.view("a", tmp_path / "a.png")
+    assert not (tmp_path / "a.png").exists()
+
+
+def test_an_input_is_not_overwritten(tmp_path):
+    result = two_boxes(tmp_path)
+    with pytest.raises(iou_batch.InputError, match="is an input"):
+        result.view("a", tmp_path / "truth.parquet")
+    assert len(pq.read_table(tmp_path / "truth.parquet")) == 1
