@@ -39,18 +39,11 @@ class ExactStencils:
         if long.any():
             each = np.arange(long.sum() + 1)
             sets = Groups(each, first[long]), Groups(each, second[long]), Groups(0 * each, each[:0])
-            shared[long] = _cover(self._objects, self.boxes, *sets)[:, 2]
+            shared[long] = sweep.cover(self._objects, self.boxes, *sets)[:, 2]
         return np.minimum(shared, np.minimum(self.areas[first], self.areas[second]))
 
     def cover(self, first: Groups, second: Groups, hidden: Groups, boundary: int = 0) -> Array:
-        return _cover(self._on_tile, self._boxes_on_tile, first, second, hidden)
-
-
-def _cover(polygons: Polygons, boxes: Array, *sets: Groups) -> Array:
-    covered = sweep.cover(polygons, boxes, *sets)
-    # Edges that coincide leave slivers as wide as a rounding error.
-    covered[:, 2] *= covered[:, 2] > areas.ROUNDING * covered[:, :2].max(axis=1, initial=0)
-    return covered
+        return sweep.cover(self._on_tile, self._boxes_on_tile, first, second, hidden)
 
 
 def _measure(polygons: Polygons) -> tuple[Array, Array]:

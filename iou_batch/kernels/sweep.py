@@ -9,13 +9,16 @@ Wide groups are swept in upright strips, which keeps the edges in play few.
 
 import numpy as np
 
-from iou_batch.kernels.areas import LEVEL
+from iou_batch.kernels.areas import LEVEL, ROUNDING
 from iou_batch.kernels.compiler import Array, helper, kernel
 from iou_batch.kernels.polygons import Polygons
 from iou_batch.kernels.ragged import Groups, expand, group, slices_within, starts_of
 
-# An edge's fields. Its winding is 1, 2 or 3 for its set: positive going in, negative coming out.
-TOP, BOTTOM, X, SLOPE, WINDING = range(5)
+TOP, BOTTOM, X, SLOPE, WINDING = range(5)  # an edge's fields
+# The three sets' windings share one integer. An edge adds one to its set's, or takes one away.
+SET_BITS = 21
+HALF = 1 << SET_BITS - 1
+NO_WINDINGS = HALF * (1 + (1 << SET_BITS) + (1 << 2 * SET_BITS))
 EDGES_AT_ONCE = 1 << 16
 OBJECTS_ACROSS_A_STRIP = 4
 
@@ -51,8 +54,14 @@ def cover(polygons: Polygons, boxes: Array, first: Groups, second: Groups, hidde
         order = np.argsort(edges[: edge_starts[-1], TOP].copy())
         by_strip = np.repeat(np.arange(len(lengths), dtype=np.uint16), lengths)[order]
         order = order[np.argsort(by_strip, kind="stable")]
-        _sweep(edges, order, edge_starts, np.empty(lengths.max(), np.int64), areas[some])
-    return np.stack([np.bincount(strip_owner, area, count) for area in areas.T], axis=1)
+        active, windings = np.empty((2, lengths.max()), np.int64)
+        _sweep(edges, order, edge_starts, active, windings, np.empty(len(active)), areas[some])
+    covered = np.stack([np.bincount(strip_owner, area, count) for area in areas.T], axis=1)
+    # Edges that coincide leave slivers as wide as a rounding error.
+    box_areas = (boxes[member, 2:] - boxes[member, :2]).prod(axis=1) * (layer < 2)
+    return np.where(
+        covered > ROUNDING * np.bincount(owner, box_areas, count)[:, None], covered, 0.0
+    )
 
 
 def _lay_strips(boxes: Array, owner: Array, count: int) -> tuple[Array, Array, Array]:
@@ -111,7 +120,7 @@ def _list_edges(
                         if bottom - top > LEVEL:
                             edges[out, TOP], edges[out, BOTTOM], edges[out, X] = top, bottom, x
                             edges[out, SLOPE] = (to_x - x) / (bottom - top)
-                            edges[out, WINDING] = (layers[entry] + 1) * (-1 if down else 1)
+                            edges[out, WINDING] = (-1 if down else 1) << SET_BITS * layers[entry]
                             out += 1
         edge_starts[strip + 1] = out
 
@@ -123,79 +132,106 @@ def _x_at(edges: Array, edge: int, y: float) -> float:
 
 
 @helper
-def _first_crossing(
-    edges: Array, active: Array, count: int, top: float, bottom: float
-) -> tuple[float, int]:
-    """Where neighbours first change places in a slab, and the right one's place; 0 if none do."""
-    level, place = bottom, 0
-    left_end = _x_at(edges, active[0], bottom)
-    for right in range(1, count):
-        right_end = _x_at(edges, active[right], bottom)
-        if right_end < left_end:
-            gap = max(_x_at(edges, active[right], top) - _x_at(edges, active[right - 1], top), 0.0)
-            y = min(top + (bottom - top) * gap / (gap + (left_end - right_end)), bottom)
-            if place == 0 or y < level:
-                level, place = y, right
-        left_end = right_end
-    return level, place
+def _held_by(windings: int) -> tuple[float, float, float]:
+    """Whether a place with these windings counts for the first set, the second, and both."""
+    counts = windings + NO_WINDINGS
+    shown = (counts >> 2 * SET_BITS) <= HALF
+    a = shown & ((counts & 2 * HALF - 1) > HALF)
+    b = shown & ((counts >> SET_BITS & 2 * HALF - 1) > HALF)
+    return 1.0 * a, 1.0 * b, 1.0 * (a & b)
 
 
 @helper
-def _covered_widths(
-    edges: Array, active: Array, count: int, y: float
+def _crossing(edges: Array, left: int, right: int, top: float, bottom: float) -> float:
+    """The level at which neighbours change places within a slab; infinite if they do not."""
+    past = _x_at(edges, left, bottom) - _x_at(edges, right, bottom)
+    if past <= 0:
+        return np.inf
+    gap = max(_x_at(edges, right, top) - _x_at(edges, left, top), 0.0)
+    return min(top + (bottom - top) * gap / (gap + past), bottom)
+
+
+@helper
+def _slab(
+    edges: Array, active: Array, windings: Array, levels: Array, top: float, bottom: float
 ) -> tuple[float, float, float]:
-    in_a = in_b = in_hidden = 0
+    """The areas between two levels. It leaves the active edges in their order at the lower one."""
+    u = np.uint64
     a = b = both = left = 0.0
-    for place in range(count):
-        x = _x_at(edges, active[place], y)
-        width = x - left if in_hidden <= 0 else 0.0
-        a, b = a + (width if in_a > 0 else 0.0), b + (width if in_b > 0 else 0.0)
-        both += width if (in_a > 0) & (in_b > 0) else 0.0
-        winding = edges[np.uint64(active[place]), WINDING]
-        in_a += int(winding == 1) - int(winding == -1)
-        in_b += int(winding == 2) - int(winding == -2)
-        in_hidden += int(winding == 3) - int(winding == -3)
-        left = x
-    return a, b, both
+    winding, left_end, crossed = np.int64(0).item(), -np.inf, False
+    for place in range(u(len(active))):
+        end = _x_at(edges, active[place], bottom)
+        middle = (_x_at(edges, active[place], top) + end) / 2
+        in_a, in_b, in_both = _held_by(winding)
+        area = (middle - left) * (bottom - top)
+        a, b, both = a + in_a * area, b + in_b * area, both + in_both * area
+        windings[place] = winding  # on the edge's left
+        winding += int(edges[u(active[place]), WINDING])
+        left, left_end, crossed = middle, end, crossed | (end < left_end)
+    if not crossed:
+        return a, b, both
+
+    # That took the order as fixed. Each crossing, from the top, corrects the wedge below it.
+    for place in range(1, len(active)):
+        levels[place] = _crossing(edges, active[place - 1], active[place], top, bottom)
+    y = top
+    while True:
+        place, level = 0, np.inf
+        for other in range(1, len(active)):
+            if levels[other] < level:
+                place, level = other, levels[other]
+        if place == 0:
+            return a, b, both
+        y, first, second = max(y, level), active[place - 1], active[place]
+        middle = (y + bottom) / 2
+        wedge = (_x_at(edges, first, middle) - _x_at(edges, second, middle)) * (bottom - y)
+        outside, turn = windings[place - 1], int(edges[second, WINDING])
+        was, now = _held_by(windings[place]), _held_by(outside + turn)
+        before, after = _held_by(outside), _held_by(windings[place] + turn)
+        a += wedge * (was[0] + now[0] - before[0] - after[0])
+        b += wedge * (was[1] + now[1] - before[1] - after[1])
+        both += wedge * (was[2] + now[2] - before[2] - after[2])
+        active[place - 1], active[place], windings[place] = second, first, outside + turn
+        for other in range(max(place - 1, 1), min(place + 2, len(active))):
+            levels[other] = _crossing(edges, active[other - 1], active[other], top, bottom)
 
 
 @kernel
-def _sweep(edges: Array, order: Array, starts: Array, active: Array, areas: Array) -> None:
+def _sweep(
+    edges: Array,
+    order: Array,
+    starts: Array,
+    active: Array,
+    windings: Array,
+    levels: Array,
+    areas: Array,
+) -> None:
     for strip in range(len(areas)):
         coming, end = starts[strip], starts[strip + 1]
-        count, y = np.int64(0).item(), 0.0
+        count, y, first_end = np.int64(0).item(), 0.0, np.inf
         while coming < end or count:
             if count == 0:
                 y = edges[order[coming], TOP]
             while coming < end and edges[order[coming], TOP] <= y:
                 edge, place = order[coming], count
                 while place:
-                    gap = edges[edge, X] - _x_at(edges, active[place - 1], y)
-                    if gap > 0 or (
-                        gap == 0 and edges[edge, SLOPE] >= edges[active[place - 1], SLOPE]
-                    ):
+                    left = active[place - 1]
+                    gap = edges[edge, X] - _x_at(edges, left, y)
+                    if gap > 0 or (gap == 0 and edges[edge, SLOPE] >= edges[left, SLOPE]):
                         break
-                    active[place] = active[place - 1]
+                    active[place] = left
                     place -= 1
-                active[place] = edge
+                active[place], first_end = edge, min(first_end, edges[edge, BOTTOM])
                 coming, count = coming + 1, count + 1
 
-            top, bottom = y, edges[order[coming], TOP] if coming < end else np.inf
-            for place in range(count):
-                bottom = min(bottom, edges[np.uint64(active[place]), BOTTOM])
-            while True:
-                level, place = _first_crossing(edges, active, count, top, bottom)
-                if level > y:
-                    a, b, both = _covered_widths(edges, active, count, (y + level) / 2)
-                    areas[strip, 0] += a * (level - y)
-                    areas[strip, 1] += b * (level - y)
-                    areas[strip, 2] += both * (level - y)
-                    y = level
-                if place == 0:
-                    break
-                active[place - 1], active[place] = active[place], active[place - 1]
+            top, y = y, min(first_end, edges[order[coming], TOP] if coming < end else np.inf)
+            found = _slab(edges, active[:count], windings, levels, top, y)
+            for column in range(3):
+                areas[strip, column] += found[column]
 
-            before, count = count, 0
-            for place in range(before):
+            before, count, first_end = count, 0, np.inf
+            for place in range(np.uint64(before)):
                 edge = active[np.uint64(count)] = active[place]
-                count += edges[np.uint64(edge), BOTTOM] > y
+                bottom = edges[np.uint64(edge), BOTTOM]
+                count += bottom > y
+                first_end = bottom if y < bottom < first_end else first_end
