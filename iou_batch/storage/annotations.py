@@ -63,6 +63,8 @@ class Reader:
     tile_id_column: str | None = None  # the tile list's, for a side that is in the tile list
     stems_are_tiles: bool = False  # some of its files are named after listed tiles
     only_tile: str | None = None  # for rows with no tile id and no CRS
+    # By column names, since thousands of files may have the same ones.
+    _layouts: dict[tuple[str, ...], Layout] = field(default_factory=dict, compare=False)
 
     @property
     def name(self) -> str:
@@ -70,7 +72,12 @@ class Reader:
 
     def layout(self, file: InputFile, names: list[str]) -> Layout:
         partitions = [key for key, _ in file.partitions if key not in names]
-        header = Header([*names, *partitions], file.path, self.name)
+        key = (*names, *partitions)
+        if key not in self._layouts:
+            self._layouts[key] = self._find_columns(Header(key, file.path, self.name))
+        return self._layouts[key]
+
+    def _find_columns(self, header: Header) -> Layout:
         given = self.source.columns
         wanted = {"tile_id": given.tile_id or self.tile_id_column or given.tile_id}
         if self.scoring.by_class:

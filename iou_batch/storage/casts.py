@@ -16,7 +16,7 @@ def as_text(column: pa.Array, where: str) -> pa.Array:
             column = pc.if_else(pc.is_nan(column), None, column)
             if pc.all(pc.and_(pc.equal(pc.floor(column), column), pc.is_finite(column))).as_py():
                 column = column.cast(pa.int64(), safe=False)
-        text = column.cast(pa.string())
+        text = column if column.type == pa.string() else column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise InputError(
             f"{where} is of type {column.type}; it should be text or numbers."
@@ -28,6 +28,8 @@ def as_text(column: pa.Array, where: str) -> pa.Array:
 
 def as_numbers(column: pa.Array, where: str, decimal_comma: bool = False) -> pa.Array:
     """Text that is no number becomes NaN."""
+    if column.type == pa.float64():
+        return column
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return column.cast(pa.float64(), safe=False)
     text = as_text(column, where)

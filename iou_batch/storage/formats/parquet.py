@@ -141,9 +141,7 @@ def _describe(file: InputFile, schema: pa.Schema, parquet_schema: Any) -> Chunk:
                 crs = column.get("crs", DEFAULT_CRS)
                 return Chunk(empty, name, _crs_text(crs, metadata), "crs" not in column)
         for column in parquet_schema or ():
-            if column.logical_type.type in ("GEOMETRY", "GEOGRAPHY") or "Geo" in str(
-                column.logical_type
-            ):
+            if str(column.logical_type).startswith(("Geometry", "Geography")):
                 crs = json.loads(column.logical_type.to_json()).get("crs")
                 return Chunk(empty, column.path, _crs_text(crs or DEFAULT_CRS, metadata), not crs)
         for field in schema:
