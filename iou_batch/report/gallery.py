@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from iou_batch.errors import IouBatchError
-from iou_batch.report.painting import as_jpeg, as_png, inks_used, markings
+from iou_batch.report.painting import as_jpeg, inks_used, markings_png
 from iou_batch.report.palette import Ink, legend
 from iou_batch.report.pictures import Framing, Picture, draw_tiles
 from iou_batch.report.tile_scores import TileScores
 from iou_batch.report.wording import ERRORS
-from iou_batch.storage.filesystem import concurrently
 from iou_batch.storage.stored_run import StoredRun
 
 WORST, BEST = 9, 3
@@ -58,8 +57,7 @@ def gallery_of(run: StoredRun, scores: TileScores, tile_ids: Sequence[str]) -> G
         pictures = draw_tiles(run, tile_ids, Framing(LONGEST_SIDE)) if tile_ids else []
     except IouBatchError as error:
         return Gallery({}, str(error))
-    cards = concurrently(lambda picture: _card(picture, scores), pictures, remote=True)
-    return Gallery({card.tile_id: card for card in cards})
+    return Gallery({picture.tile_id: _card(picture, scores) for picture in pictures})
 
 
 def legend_of(*galleries: Gallery) -> list[Ink]:
@@ -74,7 +72,7 @@ def _card(picture: Picture, scores: TileScores) -> Card:
         scores.caption(picture.tile_id),
         [(ERRORS[kind][0], count) for kind, count in picture.errors.items()],
         picture.notes,
-        _data_url("png", as_png(markings(picture))),
+        _data_url("png", markings_png(picture)),
         _data_url("jpeg", image) if image else None,
         inks_used(picture),
     )

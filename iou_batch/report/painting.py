@@ -1,5 +1,8 @@
 """A picture's colours, and their encoding as PNG or JPEG."""
 
+import struct
+import zlib
+
 import cv2
 import numpy as np
 
@@ -7,20 +10,36 @@ from iou_batch.kernels.compiler import Array
 from iou_batch.report.palette import BACKDROP, BRIGHTNESS, INKS, LEFT_OUT, NOTHING, SATURATION
 from iou_batch.report.pictures import Picture
 
+PNG_WITH_PALETTE = 3
 JPEG_QUALITIES = (82, 65, 45)
 _FILLS = [(0, 0, 0, 0), *((*ink.rgb, round(255 * ink.opacity)) for ink in INKS.values())]
 _LINES = [(0, 0, 0, 0), *((*ink.rgb, 255) for ink in INKS.values())]
 _RGBA = np.array([*_FILLS, *_LINES], np.uint8)
 
 
-def markings(picture: Picture) -> Array:
-    """The fills and outlines, as RGBA to lay over the image."""
-    codes = np.where(picture.lines == NOTHING, picture.fills, picture.lines + len(_FILLS))
-    return _RGBA.take(codes, axis=0)
+def markings_png(picture: Picture) -> bytes:
+    """The fills and outlines, to lay over the image.
+
+    With a palette, which OpenCV cannot write, a crowded tile takes under half the bytes.
+    """
+    codes = _codes(picture)
+    chunks = {
+        b"IHDR": struct.pack(">IIBBxxx", *codes.shape[::-1], 8, PNG_WITH_PALETTE),
+        b"PLTE": _RGBA[:, :3].tobytes(),
+        b"tRNS": _RGBA[:, 3].tobytes(),
+        b"IDAT": zlib.compress(
+            np.pad(codes, ((0, 0), (1, 0))).tobytes()
+        ),  # rows start with filter 0
+        b"IEND": b"",
+    }
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        len(data).to_bytes(4) + name + data + zlib.crc32(name + data).to_bytes(4)
+        for name, data in chunks.items()
+    )
 
 
 def marked_image(picture: Picture) -> Array:
-    over = markings(picture)
+    over = _RGBA.take(_codes(picture), axis=0)
     opacity = over[..., 3:] / np.float32(255)
     under = _background(picture, BACKDROP)
     if picture.image is not None:
@@ -42,9 +61,8 @@ def inks_used(picture: Picture) -> set[int]:
 
 
 def as_png(pixels: Array) -> bytes:
-    order = cv2.COLOR_RGBA2BGRA if pixels.shape[2] == 4 else cv2.COLOR_RGB2BGR
     options = [cv2.IMWRITE_PNG_COMPRESSION, 4]
-    return cv2.imencode(".png", cv2.cvtColor(pixels, order), options)[1].tobytes()
+    return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), options)[1].tobytes()
 
 
 def as_jpeg(pixels: Array, most_bytes: int) -> bytes:
@@ -56,6 +74,10 @@ def as_jpeg(pixels: Array, most_bytes: int) -> bytes:
             return content.tobytes()
     smaller = cv2.resize(pixels, None, fx=0.75, fy=0.75, interpolation=cv2.INTER_AREA)
     return as_jpeg(smaller, most_bytes)
+
+
+def _codes(picture: Picture) -> Array:
+    return np.where(picture.lines == NOTHING, picture.fills, picture.lines + len(_FILLS))
 
 
 def _background(picture: Picture, blank: tuple[int, int, int]) -> Array:

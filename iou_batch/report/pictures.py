@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from posixpath import basename
 
@@ -21,10 +22,10 @@ from iou_batch.report.canvas import Canvas, Window, canvas_for, window_around
 from iou_batch.report.palette import AGREED, FALSE_ALARM, LEFT_OUT, MISSED, WRONG_CLASS
 from iou_batch.report.strokes import Strokes, edges, overlay, stencilled, with_dots
 from iou_batch.report.verdicts import look_up_verdicts
-from iou_batch.storage.filesystem import concurrently
 from iou_batch.storage.listing import look_up
 from iou_batch.storage.stored_run import StoredRun
 
+PICTURES_AT_ONCE = 4
 IN_MEMORY = ("<tiles>", "<truth>", "<predictions>")
 # In the order of drawing: an object's status, its outline's ink, and its thickness.
 PENS = (
@@ -65,7 +66,8 @@ def draw_tiles(run: StoredRun, tile_ids: Sequence[str], framing: Framing) -> lis
     inspected = inspect_tiles(run.manifest, tile_ids)
     status, kind = look_up_verdicts(run, inspected)
     drawer = _Drawer(run, inspected, status, kind, framing)
-    return concurrently(drawer.picture, tile_ids, remote=True)  # GDAL and numpy release the GIL
+    with ThreadPoolExecutor(PICTURES_AT_ONCE) as pool:
+        return list(pool.map(drawer.picture, tile_ids))
 
 
 @dataclass

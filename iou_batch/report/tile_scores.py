@@ -41,7 +41,7 @@ class TileScores:
         if not self.counts:
             return caption
         tp, fp, fn = (int(self.counts[name][place]) for name in COUNTS)
-        return f"{caption}, {tp:,} found, {fn:,} missed, {counted(fp, 'false alarm')}"
+        return f"{caption}; {tp:,} found, {fn:,} missed, {counted(fp, 'false alarm')}"
 
 
 def score_tiles(run: StoredRun, class_: str | None = None) -> TileScores:

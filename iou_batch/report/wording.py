@@ -11,7 +11,7 @@ DASH, MINUS = "\N{EN DASH}", "\N{MINUS SIGN}"
 SCORES = {
     "iou": ("IoU", "area in both, over area in either"),
     "miou": ("mIoU", "the mean of the classes' IoU"),
-    "dice": ("Dice", "twice the area in both, over the sum of the two areas"),
+    "dice": ("Dice", "F1, counted by area"),
     "mean_tile_iou": ("Mean tile IoU", "the mean of the tiles' IoU"),
     "boundary_iou": ("Boundary IoU", "IoU of the bands along the outlines"),
     "f1": ("F1", "precision and recall in one"),

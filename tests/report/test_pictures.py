@@ -1,5 +1,7 @@
 """A picture's pixels are those that the run scored."""
 
+from itertools import combinations
+
 import cv2
 import numpy as np
 import pyarrow as pa
@@ -8,7 +10,7 @@ import shapely
 
 import iou_batch
 from iou_batch.report.canvas import Canvas
-from iou_batch.report.palette import AGREED, FALSE_ALARM, LEFT_OUT, MISSED, WRONG_CLASS
+from iou_batch.report.palette import AGREED, FALSE_ALARM, INKS, LEFT_OUT, MISSED, WRONG_CLASS
 from iou_batch.report.pictures import Framing, draw_tiles
 from iou_batch.report.strokes import Strokes, edges
 from tests.report.scenes import area_of, picture_of, scored, scored_town, two_boxes
@@ -141,6 +143,22 @@ def test_edges_are_what_erosion_takes():
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     inner = cv2.erode(mask.view(np.uint8), cross, borderValue=0).view(np.bool_)
     assert np.array_equal(edges(strokes, canvas, 1).filled(canvas), mask & ~inner)
+
+
+# Linear RGB as seen with one kind of cone missing, by the usual simulation matrices.
+SIGHTS = {
+    "protan": [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+    "deutan": [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+    "tritan": [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+}
+
+
+@pytest.mark.parametrize("sight", SIGHTS)
+def test_the_inks_stay_apart_under_colour_blindness(sight):
+    inks = np.array([INKS[ink].rgb for ink in (AGREED, MISSED, FALSE_ALARM, WRONG_CLASS)])
+    seen = ((inks / 255) ** 2.2 @ np.transpose(SIGHTS[sight])).clip(0, 1)
+    (lab,) = cv2.cvtColor(seen[None].astype(np.float32), cv2.COLOR_LRGB2Lab)
+    assert min(np.linalg.norm(a - b) for a, b in combinations(lab, 2)) > 25
 
 
 def test_atlanta_has_its_published_mask_and_a_stretched_image(atlanta, tmp_path):
