@@ -145,7 +145,7 @@ def test_edges_are_what_erosion_takes():
     assert np.array_equal(edges(strokes, canvas, 1).filled(canvas), mask & ~inner)
 
 
-# Linear RGB as seen with one kind of cone missing, by the usual simulation matrices.
+# Linear RGB as seen with one kind of cone missing (Machado, Oliveira and Fernandes, 2009).
 SIGHTS = {
     "protan": [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
     "deutan": [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
