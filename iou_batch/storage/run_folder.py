@@ -4,13 +4,14 @@ import io
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from iou_batch.kernels.compiler import Array
 from iou_batch.storage.filesystem import PARTIAL_SUFFIX, Entry, Files, concurrently, is_remote
+from iou_batch.storage.formats.parquet import from_bytes
 from iou_batch.storage.manifest import Manifest, parse_manifest
 from iou_batch.storage.parquet_writing import parquet_bytes
 
@@ -25,11 +26,16 @@ _WRITTEN_BY_A_RUN = re.compile(
     rf"|(.*/)?\.[^/]+\.[0-9a-f]{{8}}{re.escape(PARTIAL_SUFFIX)}"
 )
 
-Content = pa.Table | bytes | memoryview
+Content: TypeAlias = pa.Table | bytes | memoryview
 
 
 def part_name(table: str, batch: int) -> str:
     return f"{table}/part-{batch:06d}.parquet"
+
+
+def probe_name(attempt: str) -> str:
+    """An empty file, written to learn that the folder can be."""
+    return f"{WORK}{attempt}/driver.probe"
 
 
 def is_written_by_a_run(name: str) -> bool:
@@ -68,7 +74,7 @@ class RunFolder:
         return self.files.read(f"{self.path}/{name}", start, end)
 
     def read_table(self, name: str, columns: list[str] | None = None) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self.read(name))).read(columns)
+        return from_bytes(self.read(name)).read(columns, use_threads=False)
 
     def entries(self) -> dict[str, Entry]:
         return {e.path[len(self.path) + 1 :]: e for e in self.files.list_files(self.path)}
@@ -79,6 +85,8 @@ class RunFolder:
     def delete(self, names: Iterable[str]) -> None:
         """Never a file that a run did not write."""
         ours = [name for name in names if is_written_by_a_run(name)]
+        if not ours:
+            return
         if MANIFEST in ours:  # first, so that it never stands over missing parts
             self.files.delete([f"{self.path}/{MANIFEST}"])
         self.files.delete(f"{self.path}/{name}" for name in ours)

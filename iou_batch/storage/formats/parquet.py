@@ -42,7 +42,7 @@ def read(file: InputFile, request: Request) -> Iterator[Chunk]:
         yield _with_rows(empty, file.table.select(choose(empty, request)))
     elif file.entry.size <= SMALL_FILE_BYTES:
         with _as_parquet(file):
-            parquet = pq.ParquetFile(pa.BufferReader(file.read()))
+            parquet = from_bytes(file.read())
             empty = _describe(file, parquet.schema_arrow, parquet.schema)
             yield _with_rows(empty, parquet.read(choose(empty, request), use_threads=False))
     else:
@@ -51,6 +51,12 @@ def read(file: InputFile, request: Request) -> Iterator[Chunk]:
         yield _with_rows(empty, empty.table.select(names))
         for section in sections(file, names, FETCH_AT_ONCE_BYTES):
             yield from read_section(file, section, names)
+
+
+def from_bytes(content: bytes) -> Any:
+    """Read it without threads too: one of Arrow's that still holds Python's bytes when the
+    interpreter ends aborts the process."""
+    return pq.ParquetFile(pa.BufferReader(content), pre_buffer=False)
 
 
 def choose(empty: Chunk, request: Request) -> list[str]:
@@ -65,7 +71,7 @@ def choose(empty: Chunk, request: Request) -> list[str]:
 @lru_cache(maxsize=256)
 def footer(file: InputFile) -> Footer:
     with _as_parquet(file), file.open() as stream:
-        parquet = pq.ParquetFile(stream)
+        parquet = pq.ParquetFile(stream, pre_buffer=False)
         return Footer(parquet.metadata, _describe(file, parquet.schema_arrow, parquet.schema))
 
 
