@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from iou_batch.job.settings import Storage
 
 REQUESTS_IN_FLIGHT = 32
 PARTIAL_SUFFIX = ".partial"
+WRITE_ATTEMPTS = 5
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -31,6 +33,10 @@ class Entry(NamedTuple):
 
 def is_remote(path: str) -> bool:
     return path.startswith("s3://")
+
+
+def changed(path: str) -> RunError:
+    return RunError(f"{path} changed while the job was reading it. Run the job again.")
 
 
 def concurrently(
@@ -55,9 +61,7 @@ class Files:
 
     def filesystem(self, path: str) -> Any:
         if is_remote(path):
-            from iou_batch.storage.s3 import connect
-
-            return connect(self.settings)
+            return _s3().connect(self.settings)
         return fsspec.filesystem("file")
 
     @contextmanager
@@ -66,62 +70,61 @@ class Files:
         try:
             yield self.filesystem(path)
         except Exception as error:
-            if is_remote(path):
-                from iou_batch.storage.s3 import explain
-
-                if explained := explain(error, path, action):
-                    raise explained from None
+            if is_remote(path) and (explained := _s3().explain(error, path, action)):
+                raise explained from None
             if isinstance(error, OSError) and error.errno and type(error) is not FileNotFoundError:
                 raise RunError(f"Cannot {action} {path}: {error.strerror}.") from None
             raise
 
     def entry(self, path: str) -> Entry | None:
         """The file at this path; None for a folder or for nothing."""
-        try:
-            with self.reaching(path) as fs:
-                try:
-                    info = fs.info(path)
-                except NotADirectoryError:
-                    return None
-        except FileNotFoundError:
-            return None
-        return None if info["type"] == "directory" else entry_of(path, info)
+        with self.reaching(path) as fs:
+            if is_remote(path):
+                return cast(Entry | None, _s3().find_key(fs, path))
+            try:
+                status = os.stat(path)
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+        return None if stat.S_ISDIR(status.st_mode) else _local_entry(path, status)
 
     def list_files(self, folder: str, *, deep: bool = True) -> list[Entry]:
         """The files under a folder, sorted by path. A missing folder has none."""
         with suppress(FileNotFoundError), self.reaching(folder, "list") as fs:
-            if not is_remote(folder):
-                return sorted(_local_files(folder, deep))
-            listed = fs.find(folder, detail=True).values() if deep else fs.ls(folder, detail=True)
-            found = (entry_of(f"s3://{i['name']}", i) for i in listed if i["type"] == "file")
-            return sorted(e for e in found if e.path.startswith(f"{folder}/") and e.path[-1] != "/")
+            if is_remote(folder):
+                return sorted(_s3().list_keys(fs, folder, deep)[0])
+            return sorted(_local_files(folder, deep))
         return []
 
     def list_folders(self, folder: str) -> list[str]:
         """The names of the folders directly inside a folder."""
         with suppress(FileNotFoundError), self.reaching(folder, "list") as fs:
-            inside = (i["name"] for i in fs.ls(folder, detail=True) if i["type"] == "directory")
-            return sorted(name.rstrip("/").rpartition("/")[2] for name in inside)
+            if is_remote(folder):
+                return sorted(_s3().list_keys(fs, folder, False)[1])
+            with os.scandir(folder) as found:
+                return sorted(item.name for item in found if item.is_dir())
         return []
 
     def read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
         with self.reaching(path) as fs:
             return cast(bytes, fs.cat_file(path, start=start, end=end))
 
-    def open(self, path: str, **options: Any) -> BinaryIO:
-        with self.reaching(path) as fs:
-            return cast(BinaryIO, fs.open(path, "rb", **options))
+    def open(self, entry: Entry, **options: Any) -> BinaryIO:
+        """On S3, reading fails once the key is no longer this version."""
+        with self.reaching(entry.path) as fs:
+            if is_remote(entry.path):
+                return cast(BinaryIO, _s3().ListedKey(fs, entry, **options))
+            return cast(BinaryIO, fs.open(entry.path, "rb", **options))
 
     def write(self, path: str, content: bytes | memoryview) -> None:
         """Write a file whole or not at all."""
-        try:
-            with self.reaching(path, "write") as fs:
+        for _ in range(WRITE_ATTEMPTS):  # an overlapping run may tidy the folder away
+            with suppress(FileNotFoundError), self.reaching(path, "write") as fs:
                 if is_remote(path):
                     fs.pipe_file(path, bytes(content))
                 else:
                     _write_local(path, content)
-        except FileNotFoundError:
-            raise RunError(f"Cannot write {path}: its folder was removed.") from None
+                return
+        raise RunError(f"Cannot write {path}: its folder cannot be made, or keeps being removed.")
 
     def check_writable(self, folder: str) -> None:
         """As far as can be told without writing: on S3, only that the bucket can be listed."""
@@ -150,10 +153,10 @@ class Files:
                 os.rmdir(inner)
 
 
-def entry_of(path: str, info: Mapping[str, Any]) -> Entry:
-    if is_remote(path):
-        return Entry(path, info["size"], info["ETag"].strip('"'), info["LastModified"].timestamp())
-    return _local_entry(path, os.stat(path))
+def _s3() -> Any:
+    from iou_batch.storage import s3  # slow to import, and most jobs do without
+
+    return s3
 
 
 def _local_entry(path: str, status: os.stat_result) -> Entry:
@@ -176,12 +179,13 @@ def _local_files(folder: str, deep: bool) -> Iterator[Entry]:
 
 def _write_local(path: str, content: bytes | memoryview) -> None:
     folder, name = os.path.split(path)
-    os.makedirs(folder, exist_ok=True)
+    with suppress(FileExistsError):  # if that is no folder, opening says so
+        os.makedirs(folder)
     partial = f"{folder}/.{name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}"
     try:
         with open(partial, "wb") as file:
             file.write(content)
         os.replace(partial, path)
     finally:
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             os.unlink(partial)

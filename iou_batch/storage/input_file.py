@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from posixpath import basename, splitext
 from typing import Any, BinaryIO
 
-from iou_batch.errors import RunError
-from iou_batch.storage.filesystem import Entry, Files, entry_of, is_remote
+from iou_batch.storage.filesystem import Entry, Files, changed, is_remote
 
 
 @dataclass(frozen=True)
@@ -38,19 +37,14 @@ class InputFile:
     @contextmanager
     def open(self, **options: Any) -> Iterator[BinaryIO]:
         """The file, for reading. It raises RunError if this is no longer the listed version."""
-        with self.files.reaching(self.path):
-            try:
-                file = self.files.open(self.path, **options)
-            except FileNotFoundError:
-                raise self._changed() from None
-            with file:
-                # From here on, s3fs asks for this same ETag in every request.
-                if is_remote(self.path):
-                    self._expect(entry_of(self.path, file.details))  # type: ignore[attr-defined]
+        try:
+            with self.files.reaching(self.path), self.files.open(self.entry, **options) as file:
                 try:
                     yield file
                 finally:
                     self.check_local()
+        except FileNotFoundError:
+            raise changed(self.path) from None
 
     def read(self) -> bytes:
         with self.open() as file:
@@ -59,11 +53,6 @@ class InputFile:
     def check_local(self) -> None:
         """Call after reading: a local file can change under an open handle."""
         if self.table is None and not is_remote(self.path):
-            self._expect(self.files.entry(self.path))
-
-    def _expect(self, now: Entry | None) -> None:
-        if now is None or (now.size, now.version) != (self.entry.size, self.entry.version):
-            raise self._changed()
-
-    def _changed(self) -> RunError:
-        return RunError(f"{self.path} changed while the job was reading it. Run the job again.")
+            now = self.files.entry(self.path)
+            if now is None or now[:3] != self.entry[:3]:
+                raise changed(self.path)
