@@ -21,11 +21,12 @@ from iou_batch.engine.routing import Read
 from iou_batch.errors import InputError, RunError, TileTooLarge
 from iou_batch.kernels.ragged import slices_within
 from iou_batch.storage.filesystem import concurrently
-from iou_batch.storage.pieces import Piece, read_pieces
+from iou_batch.storage.pieces import Piece, RowGroups, read_pieces
 
 # A new lane reads again the start of the pieces that it begins in. This is the most that it may
 # add, as a share of the lane before it.
 REREAD_ON_S3, REREAD_ON_DISK = 0.2, 1.0
+FREE_TO_REREAD = 1 << 24  # bytes of converted rows, which cost little beside a batch
 THREADS_A_LANE = 3  # reading is about a third of a batch's time, and one thread reads a piece
 MOST_BATCHES_A_PIECE = 48  # on a cluster, a longer piece is shuffled rather than left to one worker
 
@@ -111,39 +112,40 @@ def run_lanes(
             del waiting[index]
             done(index, outcome)
 
-    lanes = _cut(work)
     if executor.shares_memory:
+        lanes = _cut(work, len(work))
         count = -(-executor.threads // THREADS_A_LANE)
         merged = slices_within(np.array([len(lane) for lane in lanes]), len(work) / count)
-        open_lanes = deque(Lane([w for lane in lanes[some] for w in lane]) for some in merged)
-        turns = _turns(list(open_lanes), [sum(map(len, lanes[some])) for some in merged])
+        open_lanes = [Lane([w for lane in lanes[some] for w in lane]) for some in merged]
+        turns = _turns(open_lanes, [sum(map(len, lanes[some])) for some in merged])
         map_tasks(executor, _score_next, (shared, step), [turns] * len(work), finished)
         return
-    try:
-        map_tasks(executor, _score_lane, (shared, step), lanes, finished)
-    except WorkerDied:
-        # A task that kills its worker takes its neighbours along. Alone, only the guilty fail.
-        for each in list(waiting.values()):
-            try:
-                map_tasks(executor, _score_lane, (shared, step), [[each]], finished)
-            except WorkerDied:
-                raise RunError(
-                    f"Workers die on {each.batch.describe()}. See their logs; they may need more "
-                    "memory (cluster.memory_limit)."
-                ) from None
+    while waiting:
+        lanes = _cut(list(waiting.values()), -(-len(waiting) // executor.threads))
+        try:
+            map_tasks(executor, _score_lane, (shared, step), lanes, finished)
+        except WorkerDied as died:
+            # A task that kills its worker takes its neighbours along. Alone, only the guilty fail.
+            for each in lanes[died.place]:
+                try:
+                    map_tasks(executor, _score_lane, (shared, step), [[each]], finished)
+                except WorkerDied:
+                    raise WorkerDied(each.batch.describe()) from None
 
 
-def _cut(work: list[Work]) -> list[list[Work]]:
+def _cut(work: list[Work], fair_share: int) -> list[list[Work]]:
+    """On disk, reading again is better than an idle worker, so no lane passes `fair_share`."""
     lanes: list[list[Work]] = []
     size = 0.0
     opened: set[Piece] = set()
     for each in work:
         again = 0.0
         for piece, start, _, rows in each.reads:
-            if piece in opened:
+            if piece in opened and (isinstance(piece, RowGroups) or piece.size > FREE_TO_REREAD):
                 share = 1 if piece.read_whole else start / rows
                 again += piece.size * share / (REREAD_ON_S3 if piece.remote else REREAD_ON_DISK)
-        if again <= size:
+        on_disk = not any(read.piece.remote for read in each.reads)
+        if again <= size or (on_disk and len(lanes[-1]) >= fair_share):
             lanes.append([])
             size = 0
         lanes[-1].append(each)

@@ -1,41 +1,60 @@
 """Before any work: does every worker have this package, the inputs and the output?"""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Mapping
+from pkgutil import resolve_name
 from typing import Any
 
+from iou_batch.engine.cluster import connected
 from iou_batch.engine.inputs import Inputs
 from iou_batch.errors import IouBatchError, RunError, some
 from iou_batch.storage.input_file import InputFile
-from iou_batch.storage.run_folder import RunFolder
+from iou_batch.storage.run_folder import RunFolder, probe_name
 from iou_batch.version import __version__
+
+VERSION = "iou_batch.version:__version__"
 
 
 def check_workers(client: Any, inputs: Inputs, folder: RunFolder | None, attempt: str) -> None:
     """With no folder, nothing is written and the output is not tried."""
+    with connected():
+        _check_versions(client)
+    samples = [*(side.files[:1] for side in inputs.sides), inputs.by_name().get("images", [])[:1]]
+    read_by_workers = [file for each in samples for file in each if file.table is None]
+    probe = probe_name(attempt)
+    if folder:
+        folder.write(probe, b"")
+    with connected():
+        replies = client.run(_try_in_a_thread, read_by_workers, folder, probe, on_error="return")
+    _refuse({worker: str(reply) for worker, reply in _of_the_living(replies).items() if reply})
 
-    def installed() -> str | None:  # nested, so that it travels as code, not as an import
-        try:
-            from iou_batch.version import __version__ as version
-        except ImportError:
-            return None
-        return version
 
-    versions = {"the scheduler": client.run_on_scheduler(installed), **client.run(installed)}
+def _check_versions(client: Any) -> None:
+    """Asked through the standard library, which a worker has even if it lacks this package."""
+    try:
+        on_scheduler = client.run_on_scheduler(resolve_name, VERSION)
+    except ImportError as error:
+        on_scheduler = error
+    on_workers = _of_the_living(client.run(resolve_name, VERSION, on_error="return"))
     _refuse(
         {
-            place: f"iou-batch {version or 'is not installed'}, but the driver has {__version__}."
-            for place, version in versions.items()
+            place: f"iou-batch is {version if isinstance(version, str) else 'not installed'}, "
+            f"but the driver has {__version__}."
+            for place, version in {"the scheduler": on_scheduler, **on_workers}.items()
             if version != __version__
         }
     )
-    samples = [files[0] for files in inputs.by_name().values() if files[0].table is None]
-    probe = f"work/{attempt}/driver.probe"
-    if folder:
-        folder.write(probe, b"")
-    replies = client.run(_try_storage, samples, folder, probe, on_error="return")
-    # A worker that died meanwhile is the scheduler's concern.
-    _refuse({worker: reply for worker, reply in replies.items() if isinstance(reply, str)})
+
+
+def _of_the_living(replies: Mapping[str, Any]) -> dict[str, Any]:
+    """A worker that died meanwhile is the scheduler's concern."""
+    return {worker: reply for worker, reply in replies.items() if not isinstance(reply, OSError)}
+
+
+async def _try_in_a_thread(*arguments: Any) -> str | None:
+    """Waiting on the worker's event loop would stall the other jobs of a shared cluster."""
+    return await asyncio.to_thread(_try_storage, *arguments)
 
 
 def _try_storage(samples: list[InputFile], folder: RunFolder | None, probe: str) -> str | None:

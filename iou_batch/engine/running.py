@@ -20,7 +20,14 @@ from iou_batch.job.settings import Job
 from iou_batch.storage.filesystem import is_remote
 from iou_batch.storage.manifest import Manifest
 from iou_batch.storage.pieces import Scratch
-from iou_batch.storage.run_folder import MANIFEST, WHOLE_TABLES, WORK, MemoryFolder, RunFolder
+from iou_batch.storage.run_folder import (
+    MANIFEST,
+    WHOLE_TABLES,
+    WORK,
+    MemoryFolder,
+    RunFolder,
+    probe_name,
+)
 from iou_batch.storage.stored_run import StoredRun
 
 MOST_BYTES_IN_MEMORY = 1 << 27  # of input, for its scratch to stay off the disk
@@ -51,10 +58,11 @@ def run_job(
         folder: RunFolder = MemoryFolder(files, unwanted)
     else:
         folder = RunFolder(files, f"{job.output}/runs/{inputs.run_id()}")
-        if not force and (done := _finished(folder)):
-            return Ran(StoredRun(folder, done), done.batches, None)
-        folder.delete(n for n in folder.names() if n == MANIFEST or (force and n.startswith(WORK)))
-    attempt = secrets.token_hex(4)
+        if force:
+            folder.delete(n for n in folder.names() if n == MANIFEST or n.startswith(WORK))
+        elif done := _finished(folder):
+            return done
+    attempt, plan = secrets.token_hex(4), None
     try:
         with (
             _executor(inputs, client, folder, attempt) as executor,
@@ -65,15 +73,14 @@ def run_job(
             scored = score_plan(executor, scratch, plan, folder, stages)
             manifest = finish(executor, plan, scored, folder, stages, started)
     except (IouBatchError, FileNotFoundError) as error:
-        # An attempt that finished first has removed work/ from under this one.
+        # Bad data bars this run for good. A bad setting must not cost earlier attempts' batches.
+        hopeless = plan is not None and isinstance(error, InputError)
         with suppress(IouBatchError):
+            # An attempt that finished first has removed work/ from under this one.
             if done := _finished(folder):
-                return Ran(StoredRun(folder, done), done.batches, None)
-            names = folder.names()
+                return done
             folder.delete(
-                n
-                for n in names
-                if isinstance(error, InputError) or n.startswith(f"{WORK}{attempt}/")
+                n for n in folder.names() if hopeless or n.startswith(f"{WORK}{attempt}/")
             )
         if isinstance(error, FileNotFoundError):
             raise RunError(f"A file of the run was removed ({error}). Run the job again.") from None
@@ -119,10 +126,8 @@ def _executor(inputs: Inputs, client: Any, folder: RunFolder, attempt: str) -> I
             check_workers(cluster.client, inputs, folder, attempt)
             yield cluster
         else:
-            if (
-                folder.path
-            ):  # an output that cannot be written should fail now, not after the survey
-                folder.write(f"{WORK}{attempt}/driver.probe", b"")
+            if folder.path:  # an output that cannot be written fails now, not after the survey
+                folder.write(probe_name(attempt), b"")
             yield local_threads(inputs)
 
 
@@ -131,13 +136,16 @@ def _tables_of(manifest: Manifest) -> set[str]:
     return {*parts, *(f"{table}.parquet" for table in WHOLE_TABLES)}
 
 
-def _finished(folder: RunFolder) -> Manifest | None:
-    """The manifest, if every table that it promises is there."""
-    manifest = folder.manifest()
-    if manifest is None or not _tables_of(manifest) <= (names := folder.names()):
+def _finished(folder: RunFolder) -> Ran | None:
+    """The run, if it has a manifest. One that promises a table that is gone is removed."""
+    if MANIFEST not in folder.names() or (manifest := folder.manifest()) is None:
+        return None
+    # Listed again, since the first listing may have begun before the last part was written.
+    if not _tables_of(manifest) <= (names := folder.names()):
+        folder.delete([MANIFEST])
         return None
     _tidy(folder, manifest, names)
-    return manifest
+    return Ran(StoredRun(folder, manifest), manifest.batches, None)
 
 
 def _tidy(folder: RunFolder, manifest: Manifest, names: set[str]) -> None:
