@@ -1,0 +1,73 @@
+"""Kernels compiled ahead, for a container: `python -m iou_batch.precompile` fills numba's cache,
+and `ReadOnlyCache` lets numba use that cache where it cannot be written."""
+
+import atexit
+import json
+import os
+import shutil
+import tempfile
+from functools import cache
+from itertools import product
+from typing import get_args
+
+import numpy as np
+from numba.core.caching import InTreeCacheLocator
+
+from iou_batch.job.settings import SIDES, Metric, Stencil
+
+SIDE = 16
+CORNERS = [(1, 1, 6, 6), (4, 4, 9, 9), (12, 12, 20, 20)]  # two overlap; one leaves the tile
+FULL_PIXELS = {np.uint8: 255, np.uint16: 65535, np.float32: 1}
+
+
+class ReadOnlyCache(InTreeCacheLocator):  # type: ignore[misc]
+    """For NUMBA_CACHE_LOCATOR_CLASSES. numba passes over a cache that it cannot add to."""
+
+    def get_cache_path(self) -> str:
+        return _writable_view(super().get_cache_path())
+
+
+@cache
+def _writable_view(folder: str) -> str:
+    if os.access(folder, os.W_OK):
+        return folder
+    try:
+        view = tempfile.mkdtemp(prefix="iou-batch-kernels-")
+    except OSError:  # a read-only container with no /tmp still has this
+        view = tempfile.mkdtemp(prefix="iou-batch-kernels-", dir="/dev/shm")
+    atexit.register(shutil.rmtree, view, ignore_errors=True)
+    return shutil.copytree(folder, view, copy_function=os.symlink, dirs_exist_ok=True)
+
+
+def precompile() -> None:
+    """Score a tiny job in each way that takes kernels of its own."""
+    # Not at the top: numba imports this module while the kernels are being imported.
+    import cv2
+    import shapely
+
+    from iou_batch.api import score
+
+    boxes = [shapely.box(*corners) for corners in CORNERS]
+    boxes.append(shapely.MultiPolygon([boxes[0], boxes[2]]))
+    wkb = {"tile_id": ["1"] * len(boxes), "geometry": boxes, "score": [0.5] * len(boxes)}
+    wkt = wkb | {"geometry": [box.wkt for box in boxes]}
+    for stencil, shape in product(get_args(Stencil), ("polygon", "box")):
+        metrics = [m for m in get_args(Metric) if (m, stencil) != ("boundary", "exact")]
+        score(wkb, wkt, tile_size=SIDE, stencil=stencil, shape=shape, metrics=metrics)
+    score(wkb, wkb, tile_size=SIDE, keep_geometry=True)
+    layer = {"geometry": [shapely.transform(box, lambda xy: xy * 100 + 450) for box in boxes]}
+    for resolution in (None, 0.125):
+        crs = {"truth.crs": "EPSG:32616", "predictions.crs": "EPSG:32616"}
+        score(layer, layer, set=crs | {"tiles.resolution": resolution})
+    with tempfile.TemporaryDirectory() as folder:
+        for (kind, full), values in product(FULL_PIXELS.items(), ("binary", "probability")):
+            cv2.imwrite(mask := f"{folder}/1.tif", np.eye(SIDE, dtype=kind) * full)
+            score(mask, mask, set={f"{side}.mask.values": values for side in SIDES})
+        with open(coco := f"{folder}/results.json", "w") as file:
+            runs = {"size": [SIDE, SIDE], "counts": "0P8"}
+            json.dump([{"image_id": 1, "category_id": 1, "score": 1, "segmentation": runs}], file)
+        score(coco, coco, tile_size=SIDE, protocol="coco")
+
+
+if __name__ == "__main__":
+    precompile()
