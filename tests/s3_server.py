@@ -9,7 +9,6 @@ import urllib.request
 import uuid
 from contextlib import contextmanager
 
-import boto3
 import pytest
 import s3fs
 
@@ -33,6 +32,14 @@ def credentials(endpoint):
     }
 
 
+def confine_to(endpoint):
+    """From now on, this process and its children find no real keys and no other endpoint."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    os.environ.update(credentials(endpoint))
+    os.environ.update(AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+
+
 @contextmanager
 def serve(folder):
     port = free_port()
@@ -52,6 +59,8 @@ def serve(folder):
                     break
                 except OSError:
                     time.sleep(0.1)
+            else:
+                raise RuntimeError(f"{command[0]} did not start")
             yield endpoint
         finally:
             server.kill()
@@ -70,5 +79,5 @@ def bucket(s3_endpoint, monkeypatch):
         monkeypatch.setenv(name, value)
     s3fs.S3FileSystem.clear_instance_cache()
     name = f"test-{uuid.uuid4().hex[:12]}"
-    boto3.Session().client("s3").create_bucket(Bucket=name)
+    s3fs.S3FileSystem().mkdir(name)
     return f"s3://{name}"
