@@ -10,8 +10,7 @@ from iou_batch.geometry import encodings
 from iou_batch.geometry.decoding import decode
 from iou_batch.geometry.outlines import outlines_of
 from iou_batch.geometry.stencils import cut_stencils
-from iou_batch.job.rules import resolve_rules
-from iou_batch.job.settings import MAX_TILE_SIDE, Scoring, Stencil
+from iou_batch.job.settings import MAX_TILE_SIDE, Stencil
 from iou_batch.kernels import wkb
 from iou_batch.metrics.scores import object_iou
 
@@ -45,8 +44,7 @@ def iou(
             f"A tile is 1 to {MAX_TILE_SIDE:,} pixels a side. "
             'For larger coordinates, use stencil="exact".'
         )
-    rules = resolve_rules(Scoring(stencil=stencil))
-    ((_, stencils),) = cut_stencils(outlines_of(polygons), sizes, np.array([0, 2]), rules)
+    ((_, stencils),) = cut_stencils(outlines_of(polygons), sizes, np.array([0, 2]), stencil)
     shared = stencils.overlap(np.array([0]), np.array([1]))[0] if stencils.areas.all() else 0.0
     union = stencils.areas.sum() - shared
     return float(object_iou(np.asarray(shared), union)) if union else None

@@ -64,13 +64,16 @@ def _is_path(value: Any) -> bool:
 def _as_table(name: str, value: Any) -> pa.Table:
     try:
         if isinstance(value, list):
-            value = {key: [row.get(key) for row in value] for row in value[:1] for key in row}
+            keys = dict.fromkeys(key for row in value for key in row)
+            value = {key: [row.get(key) for row in value] for key in keys}
         if hasattr(value, "active_geometry_name") and value.active_geometry_name:
-            return pa.table(value.to_arrow(geometry_encoding="WKB"))
+            table = pa.table(value.to_arrow(geometry_encoding="WKB"))
+            active = value.active_geometry_name  # the first geometry column is the one scored
+            return table.select([active, *(n for n in table.column_names if n != active)])
         if isinstance(value, Mapping):
             return pa.table({key: _as_column(column) for key, column in value.items()})
         if hasattr(value, "iloc"):
-            frame = value if value.index.name is None else value.reset_index()
+            frame = value.reset_index() if set(value.index.names) - {None, *value} else value
             return pa.table({str(key): _as_column(column) for key, column in frame.items()})
         return pa.table(value)
     except (TypeError, ValueError, AttributeError, pa.ArrowException) as error:

@@ -85,8 +85,10 @@ def measure_batch(context: Context, batch: Batch, tables: list[pa.Table]) -> Mea
     rows, outlines, sizes, problems, as_given = load_batch(context, batch, tables)
     tables.clear()  # the bytes are decoded, and are most of a batch's memory
     geometry = geometry_column(context, batch, rows, as_given) if as_given else None
+    # The benchmarks do not cut objects to their tile, but fragments must add up to the whole.
+    uncut = bool(context.rules.protocol) and not context.untiled
     scene, cells, confused, repaired = measure(
-        rows, outlines, sizes, context.rules, context.breakdown.pooled
+        rows, outlines, sizes, context.rules, context.breakdown.pooled, uncut
     )
     problems = Problems.concatenate([problems, problems_of("repaired", rows, repaired)])
     return Measured(scene, cells, confused, problems, geometry)

@@ -21,23 +21,27 @@ def resolve_classes(
 ) -> tuple[tuple[str, ...], list[Labels]]:
     if not sides[0].reader.scoring.by_class:
         return (DEFAULT_CLASS,), [{None: 0}, {None: 0}]
-    names = facts[1].class_names | facts[0].class_names
+    stated = [_names_by_id(side, own) for side, own in zip(sides, facts, strict=True)]
+    names = stated[1] | stated[0]
 
     def class_of(side: Side, label: str) -> str:
-        rename, name = side.reader.source.rename_classes, names.get(label, label)
+        rename, name = (
+            side.reader.source.rename_classes,
+            (stated[side.reader.side] or names).get(label, label),
+        )
         return rename.get(label) or rename.get(name, name)
 
     in_pixels = [side.mask is not None and side.mask.values == "classes" for side in sides]
     found: list[dict[str | None, str]] = [
-        {label: class_of(side, label) for label in own.labels | set(own.class_names)}
+        {label: class_of(side, label) for label in own.labels | set(dict(own.class_names))}
         for side, own in zip(sides, facts, strict=True)
     ]
     for side, own, labels, lazy in zip(sides, facts, found, in_pixels, strict=True):
         if lazy:
             labels.update(side.reader.source.rename_classes.items())
-        elif not labels and own.rows and not ("class" in own.columns and "ignore" in own.columns):
+        elif not labels and own.rows and "class" not in own.columns:
             labels[None] = class_of(side, DEFAULT_CLASS)
-    _check(found, in_pixels, facts)
+    _check(found, in_pixels, bool(facts[0].rows) and not sides[0].reader.scoring.allow_uncovered)
     for index in (index for index, lazy in enumerate(in_pixels) if lazy):
         # A mask's values are not known yet. It may use those that lead to the other side's classes.
         theirs = set(found[1 - index].values())
@@ -55,13 +59,22 @@ def resolve_classes(
     return tuple(classes or [DEFAULT_CLASS]), [{k: place[v] for k, v in f.items()} for f in found]
 
 
+def _names_by_id(side: Side, facts: Facts) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for number, name in sorted(facts.class_names):
+        if names.setdefault(number, name) != name:
+            raise InputError(
+                f"The files of [{side.reader.name}] call category {number} both {names[number]!r} "
+                f"and {name!r}. Number the categories alike in all of them."
+            )
+    return names
+
+
 def _numbers_first(name: str) -> tuple[bool, int, str]:
     return not name.isdigit(), len(name) * name.isdigit(), name
 
 
-def _check(
-    found: list[dict[str | None, str]], in_pixels: list[bool], facts: Sequence[Facts]
-) -> None:
+def _check(found: list[dict[str | None, str]], in_pixels: list[bool], must_share: bool) -> None:
     truth, predicted = (sorted(set(labels.values())) for labels in found)
     for index, labels in enumerate(found):
         other = sorted(set(found[1 - index].values()))
@@ -83,7 +96,7 @@ def _check(
                 f"The classes {some(alike)} differ only in letter case or spaces. Make them one, "
                 "or give them distinct names, with rename_classes under [truth] or [predictions]."
             )
-    if truth and predicted and set(truth).isdisjoint(predicted) and facts[0].rows:
+    if truth and predicted and set(truth).isdisjoint(predicted) and must_share:
         raise InputError(
             f"The truth's classes ({some(truth)}) and the predictions' ({some(predicted)}) have "
             "nothing in common. Map them with predictions.rename_classes, or set "

@@ -23,6 +23,7 @@ class SideContext:
     labels: Labels
     scored: bool
     untiled: bool
+    in_pixels: bool  # whatever its files declare
     mask: Mask | None
     mask_files: Sequence[InputFile]  # none if the masks are in the rows
 

@@ -110,6 +110,13 @@ def _most_alike(stray: str, ids: pa.Array) -> list[str]:
 
 
 def _missing_files(inputs: Inputs, side: Side, facts: Facts, ids: pa.Array) -> pa.Table:
+    named, paths = set(facts.file_tiles), dict[str, str]()
+    for file in () if side.mask_lists else side.files:
+        if file.stem in named and paths.setdefault(file.stem, file.path) != file.path:
+            raise InputError(
+                f"{paths[file.stem]} and {file.path} are both named for tile {file.stem!r}. "
+                "Give each tile a name of its own, or score one folder at a time."
+            )
     missing = ids.filter(pc.invert(pc.is_in(ids, pa.array(facts.file_tiles, pa.string()))))
     if len(missing) and not side.reader.source.allow_missing:
         raise InputError(

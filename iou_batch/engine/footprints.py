@@ -5,7 +5,13 @@ from contextlib import suppress
 import numpy as np
 
 from iou_batch.errors import InputError
-from iou_batch.geometry.georeference import SNAP, pixels_to_world, reproject, world_to_pixels
+from iou_batch.geometry.georeference import (
+    SNAP,
+    parse_crs,
+    pixels_to_world,
+    reproject,
+    world_to_pixels,
+)
 from iou_batch.kernels.compiler import Array
 from iou_batch.kernels.ragged import Groups
 from iou_batch.kernels.touching import touching
@@ -57,7 +63,12 @@ def footprints(tiles: TileList, crs: str) -> Array:
     every = np.arange(len(tiles))
     if tiles.frames.names == (crs,):
         return bounds_of(points_of(tiles, every, CORNERS, crs))
-    return widened(bounds_of(points_of(tiles, every, AROUND, crs)), 0.001)
+    points = points_of(tiles, every, AROUND, crs)
+    if parse_crs(crs).is_geographic:  # a tile on the 180th meridian is not as wide as the world
+        lon = points[:, :, 0]
+        west = (lon < -90) & ((np.abs(lon) > 90).all(axis=1) & (lon > 90).any(axis=1))[:, None]
+        lon[west] += 360
+    return widened(bounds_of(points), 0.001)
 
 
 def common_crs(tiles: TileList) -> str:

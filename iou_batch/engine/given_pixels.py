@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from iou_batch.engine.context import Batch, Context, SideContext
 from iou_batch.engine.screening import Screened, place_of
 from iou_batch.errors import InputError, some
 from iou_batch.geometry.encodings import lengths_of
+from iou_batch.geometry.georeference import pixels_to_world, same_crs, world_to_pixels
 from iou_batch.geometry.masks import objects_in_mask
 from iou_batch.kernels import spans
 from iou_batch.kernels.compiler import Array
@@ -29,7 +31,7 @@ from iou_batch.metrics.records import (
 from iou_batch.storage.embedded_file import embedded_file
 from iou_batch.storage.filesystem import concurrently, is_remote
 from iou_batch.storage.input_file import InputFile
-from iou_batch.storage.rasters import read_mask, read_nodata
+from iou_batch.storage.rasters import Header, read_mask, read_nodata
 
 Drawn = tuple[Annotations, Spans]
 
@@ -69,16 +71,46 @@ def _run_lengths(
     ]
 
 
+class _Places:
+    """Masks are compared pixel for pixel, so those that say where they lie must agree."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.tiles = batch.tiles
+        self._first: dict[int, tuple[str, Array, str]] = {}
+
+    def check(self, tile: int, path: str, side: str, header: Header) -> None:
+        if not (header.transform and header.crs):
+            return
+        own, frames = np.array([header.transform]), self.tiles.frames
+        other, transform, crs = self._first.setdefault(tile, (path, own, header.crs))
+        if frames.crs[tile] >= 0:
+            other, transform, crs = (
+                "its tile",
+                frames.transforms[[tile]],
+                frames.names[frames.crs[tile]],
+            )
+        corners = np.array([[0, 0], [header.width, 0], [0, header.height]])
+        there = world_to_pixels(
+            pixels_to_world(corners, own, 0 * corners[:, 0]), transform, 0 * corners[:, 0]
+        )
+        if not same_crs(crs, header.crs) or np.abs(there - corners).max() >= 0.5:
+            raise InputError(
+                f"{path} is georeferenced to another place or grid than {other}. Nothing is "
+                f'resampled. If only its georeferencing is wrong, set {side}.crs = "pixels".'
+            )
+
+
 def _masks(context: Context, batch: Batch, table: pa.Table, screened: Screened) -> list[Drawn]:
     rows, _, usable, _ = screened
+    placed = _Places(batch)
 
     def read(row: int) -> Drawn:
         index, file, _ = split_source(rows.source[row])
         side = context.sides[index]
         if side.mask_files:
-            return _mask(side, side.mask_files[file], rows, row, batch)
+            return _mask(side, side.mask_files[file], rows, row, placed)
         place = place_of(context, rows, batch.tiles.ids, row)
-        return _mask(side, embedded_file(table["mask"][row].as_py(), place), rows, row, batch)
+        return _mask(side, embedded_file(table["mask"][row].as_py(), place), rows, row, placed)
 
     found: list[Drawn] = []
     for index, side in enumerate(context.sides):
@@ -98,10 +130,13 @@ def _masks(context: Context, batch: Batch, table: pa.Table, screened: Screened) 
     return found
 
 
-def _mask(side: SideContext, file: InputFile, rows: Annotations, row: int, batch: Batch) -> Drawn:
+def _mask(
+    side: SideContext, file: InputFile, rows: Annotations, row: int, placed: _Places
+) -> Drawn:
     assert side.mask
-    width, height = batch.tiles.sizes[rows.tile[row]].tolist()
-    stencils, values = objects_in_mask(read_mask(file, width, height), side.mask, file.path)
+    width, height = placed.tiles.sizes[rows.tile[row]].tolist()
+    check = None if side.in_pixels else partial(placed.check, rows.tile[row], file.path, side.name)
+    stencils, values = objects_in_mask(read_mask(file, width, height, check), side.mask, file.path)
     objects = rows.take(np.full(len(values), row))
     objects.role[values == side.mask.ignore] = IGNORE
     if side.mask.values == "probability":

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from iou_batch.engine.context import Context
 from iou_batch.engine.executor import Executor
-from iou_batch.engine.footprints import boxes_that_touch, footprints
+from iou_batch.engine.footprints import boxes_that_touch, footprints, widened
 from iou_batch.engine.screening import reject, screen
 from iou_batch.engine.survey import TASK_BYTES, Facts, gather_facts
 from iou_batch.errors import InputError
+from iou_batch.geometry.georeference import parse_crs
 from iou_batch.kernels.compiler import Array
 from iou_batch.kernels.ragged import slices_within
 from iou_batch.metrics.problems import Problems, problems_of
@@ -33,16 +34,29 @@ class Placer(Protocol):
 @dataclass(frozen=True)
 class OnListedTiles:
     ids: pa.Array
-    boxes: dict[str, Array]  # of the tiles, in each layer's CRS
+    boxes: dict[str, tuple[Array, Array]]  # in each layer's CRS: boxes, and their tiles
 
     def place(self, boxes: Array, crs: str) -> tuple[Array, pa.Array, Array]:
-        tiles, objects = boxes_that_touch(self.boxes[crs], boxes)
+        known, owners = self.boxes[crs]
+        found, objects = boxes_that_touch(known, boxes)
+        objects, tiles = np.divmod(
+            np.unique(objects * len(self.ids) + owners[found]), len(self.ids)
+        )
         return objects, self.ids.take(tiles), objects[:0]
 
 
 def on_listed_tiles(tiles: TileList, facts: Sequence[Facts]) -> OnListedTiles:
     layers = {crs for own in facts for crs in own.crs.values()}
-    return OnListedTiles(tiles.ids, {crs: footprints(tiles, crs) for crs in layers})
+    return OnListedTiles(tiles.ids, {crs: _search_boxes(tiles, crs) for crs in layers})
+
+
+def _search_boxes(tiles: TileList, crs: str) -> tuple[Array, Array]:
+    """A tile that reaches past the 180th meridian is also found from the other side."""
+    boxes = footprints(tiles, crs)
+    past = np.flatnonzero((boxes[:, 2] > 180) & parse_crs(crs).is_geographic)
+    return np.vstack([boxes, boxes[past] - [360, 0, 360, 0]]), np.append(
+        np.arange(len(boxes)), past
+    )
 
 
 class Placing(NamedTuple):
@@ -78,6 +92,8 @@ def _copies(shared: Placing, index: int, table: pa.Table, facts: Facts) -> Itera
     context, side = shared.context, shared.context.sides[index]
     rows, polygons, usable, problems = screen(context, table, np.zeros(len(table), np.int64), None)
     boxes, crs = polygons.boxes(), side.crs_of_file[split_source(rows.source)[1]]
+    if context.rules.shape == "box":  # on a tile that is turned, the box reaches further
+        boxes = widened(boxes, 0.5)
     copied, ids = [], []
     for place, name in enumerate(side.crs_names):
         own = np.flatnonzero(usable & (crs == place))

@@ -28,6 +28,7 @@ from iou_batch.engine.tiles import (
     tiles_from_annotations,
 )
 from iou_batch.errors import InputError
+from iou_batch.geometry.georeference import PIXELS
 from iou_batch.job.rules import Rules, resolve_rules
 from iou_batch.kernels.compiler import Array
 from iou_batch.kernels.ragged import Groups, group
@@ -156,6 +157,7 @@ def _side_context(side: Side, facts: Facts, labels: Labels) -> SideContext:
         or bool(side.mask and side.mask.values == "probability")
         or (side.reader.scoring.protocol == "coco" and not facts.rows),
         untiled=any(found.untiled for found in facts.found),
+        in_pixels=side.reader.source.crs == PIXELS,
         mask=side.mask,
         mask_files=side.files if side.masks is not None else (),
     )

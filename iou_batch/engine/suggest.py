@@ -78,7 +78,7 @@ def _guess_columns(job: Job, name: str, source: Source) -> Iterator[Guess]:
                 yield Guess(f"{name}.columns.geometry", shapes[0], "the one column of polygons")
 
 
-def _unless_a_title(names: list[str]) -> list[str]:
+def _unless_a_title(names: list[str], *_: str) -> list[str]:
     if len(list(filter(None, names))) < 2:
         raise InputError("A title is no header.")
     return list(filter(None, names))

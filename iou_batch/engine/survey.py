@@ -20,9 +20,8 @@ from iou_batch.kernels.ragged import slices_within
 from iou_batch.storage.annotations import Reader, Rows
 from iou_batch.storage.filesystem import REQUESTS_IN_FLIGHT, concurrently, is_remote
 from iou_batch.storage.formats import PARQUET, family_of, parquet
-from iou_batch.storage.formats.chunk import Request
 from iou_batch.storage.input_file import InputFile
-from iou_batch.storage.pieces import InMemory, Piece, RowGroups, Scratch, in_bundles, stored_names
+from iou_batch.storage.pieces import InMemory, Piece, RowGroups, Scratch, in_bundles
 
 PIECE_BYTES = 1 << 23
 TASK_BYTES = 1 << 26
@@ -48,7 +47,7 @@ class Facts:
     columns: set[str] = field(default_factory=set)
     file_tiles: list[str] = field(default_factory=list)  # the tiles that have a file of their own
     stated_tiles: list[pa.Table] = field(default_factory=list)
-    class_names: dict[str, str] = field(default_factory=dict)
+    class_names: set[tuple[str, str]] = field(default_factory=set)  # an id and its name
     only_boxes: set[bool] = field(default_factory=set)
     problems: list[pa.Table] = field(default_factory=list)
     rows_read: int = 0
@@ -92,7 +91,7 @@ class Facts:
         chunk = rows.chunk
         self.note_rows(rows.table)
         self.rows_read += len(chunk.table)
-        self.class_names.update(chunk.class_names)
+        self.class_names.update(chunk.class_names.items())
         if len(rows.table):
             self.only_boxes.add(chunk.only_boxes)
             if crs := reader.crs_of(file, chunk):
@@ -175,15 +174,10 @@ def _divide(side: Side, facts: Facts) -> list[Work]:
 
 
 def _row_groups(reader: Reader, file: InputFile, index: int) -> list[RowGroups]:
-    layouts = []
-
-    def choose(names: list[str]) -> list[str]:
-        layouts.append(reader.layout(file, names))
-        return []
-
-    parquet.choose(parquet.footer(file).empty, Request(choose))
-    sections = parquet.sections(file, stored_names(file, layouts[0].names()), PIECE_BYTES)
-    return [RowGroups(reader, file, index, layouts[0], section) for section in sections]
+    empty = parquet.footer(file).empty
+    layout = reader.layout(file, empty.table.column_names, empty.geometry)
+    sections = parquet.sections(file, layout.names(), PIECE_BYTES)
+    return [RowGroups(reader, file, index, layout, section) for section in sections]
 
 
 def _survey(scratch: Scratch, work: Work) -> Facts:

@@ -52,6 +52,10 @@ def tiles_from_annotations(inputs: Inputs, named: Sequence[pa.Array]) -> TileLis
     ids = pc.unique(
         pa.concat_arrays([n for n, s in zip(named, SIDES, strict=True) if chosen in (s, "both")])
     )
+    if not len(ids):
+        raise InputError(
+            f"There is nothing to score: tiles.from is {chosen!r}, which names no tile."
+        )
     lengths = pc.binary_length(ids) if pc.all(pc.ascii_is_decimal(ids)).as_py() else ids
     keys = pa.table({"length": lengths, "id": ids})
     return bare_tiles(

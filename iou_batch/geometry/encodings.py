@@ -12,6 +12,15 @@ from iou_batch.kernels.polygons import from_rings, from_starts
 from iou_batch.kernels.ragged import starts_of
 
 BOX_FIELDS = ("xmin", "ymin", "xmax", "ymax")
+BYTES = (
+    pa.null(),
+    pa.string(),
+    pa.large_string(),
+    pa.string_view(),
+    pa.binary(),
+    pa.large_binary(),
+    pa.binary_view(),
+)
 BACKWARD_BOX = b"a box whose xmax or ymax is below its xmin or ymin"
 
 
@@ -42,7 +51,7 @@ def as_bytes(array: pa.Array) -> pa.Array | None:
         return _lists_as_bytes(array)
     if pa.types.is_dictionary(kind):
         return as_bytes(array.dictionary_decode())
-    if kind == pa.null() or any(word in str(kind) for word in ("string", "binary")):
+    if kind in BYTES or pa.types.is_fixed_size_binary(kind):
         return array.cast(pa.large_binary())
     return None
 
@@ -71,6 +80,10 @@ def _lists_as_bytes(array: pa.Array) -> pa.Array | None:
     if levels and not len(array):
         return pa.nulls(rows, pa.large_binary())
     if not is_point(array.type) or not 1 <= len(levels) <= 3:
+        return None
+    # Four plain numbers are likelier a box, of either convention, than a point with Z and M.
+    plain = is_list(array.type) and array.type.value_field.name != "xyzm"
+    if plain and (lengths_of(array) > 3).any():
         return None
     one_each = [np.arange(rows + 1)] * (3 - len(levels))
     return encode(from_starts(_points(array), *reversed(levels), *one_each))

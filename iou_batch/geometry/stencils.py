@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from iou_batch.geometry.outlines import Outlines
-from iou_batch.job.rules import Rules
+from iou_batch.job.settings import Stencil
 from iou_batch.kernels.compiler import Array
 from iou_batch.kernels.ragged import Groups
 
@@ -26,14 +26,17 @@ class Stencils(Protocol):
 
 
 def cut_stencils(
-    outlines: Outlines, sizes: Array, tile_starts: Array, rules: Rules
+    outlines: Outlines, sizes: Array, tile_starts: Array, stencil: Stencil, uncut: bool = False
 ) -> Iterator[tuple[slice, Stencils]]:
-    """Stencils for a few whole tiles at a time. `sizes` has each object's (width, height)."""
-    if rules.stencil == "exact":
+    """Stencils for a few whole tiles at a time. `sizes` has each object's (width, height).
+
+    With `uncut`, an exact object keeps what lies off its tile.
+    """
+    if stencil == "exact":
         from iou_batch.geometry.exact import ExactStencils
 
-        yield slice(0, len(sizes)), ExactStencils(outlines, sizes, uncut=bool(rules.protocol))
+        yield slice(0, len(sizes)), ExactStencils(outlines, sizes, uncut)
     else:
         from iou_batch.geometry.pixels import pixel_stencils
 
-        yield from pixel_stencils(outlines, sizes, tile_starts, rules.stencil)
+        yield from pixel_stencils(outlines, sizes, tile_starts, stencil)

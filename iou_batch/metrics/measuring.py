@@ -47,11 +47,16 @@ def reaches_min_score(annotations: Annotations, rules: Rules) -> Array:
 
 
 def measure(
-    annotations: Annotations, outlines: Outlines, sizes: Array, rules: Rules, classes: int
+    annotations: Annotations,
+    outlines: Outlines,
+    sizes: Array,
+    rules: Rules,
+    classes: int,
+    uncut: bool,
 ) -> Measurements:
     tile_starts = run_starts(annotations.tile) if len(annotations) else np.zeros(2, np.int64)
     pieces = []
-    for some, stencils in cut_stencils(outlines, sizes, tile_starts, rules):
+    for some, stencils in cut_stencils(outlines, sizes, tile_starts, rules.stencil, uncut):
         piece = _Tiles(annotations.take(some), stencils, rules, classes).measure()
         pieces.append(piece._replace(repaired=piece.repaired + some.start))
     scenes, cells, confused, repaired = zip(*pieces, strict=True)

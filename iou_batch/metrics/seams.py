@@ -31,7 +31,7 @@ def assemble(fragments: Scene) -> tuple[Scene, Array, Array]:
     owner[order] = np.repeat(np.argsort(by_tile), np.diff(starts))
     objects = pieces.take(homes[by_tile])
     for name in ("drawn", "whole", "area", "visible"):
-        setattr(objects, name, np.bincount(owner, getattr(pieces, name), len(objects)))
+        setattr(objects, name, np.bincount(owner, getattr(pieces, name), len(objects)) * 1.0)
     cut = np.bincount(owner, pieces.drawn > 0, len(objects)) > 1
     objects.x[cut] = objects.y[cut] = np.nan
     joined = tally(owner[pairs.truth] * len(objects) + owner[pairs.prediction], [pairs.shared])

@@ -64,20 +64,22 @@ class Reader:
     stems_are_tiles: bool = False  # some of its files are named after listed tiles
     only_tile: str | None = None  # for rows with no tile id and no CRS
     # By column names, since thousands of files may have the same ones.
-    _layouts: dict[tuple[str, ...], Layout] = field(default_factory=dict, compare=False)
+    _layouts: dict[tuple[str | None, ...], Layout] = field(default_factory=dict, compare=False)
 
     @property
     def name(self) -> str:
         return SIDES[self.side]
 
-    def layout(self, file: InputFile, names: list[str]) -> Layout:
+    def layout(self, file: InputFile, names: list[str], primary: str | None = None) -> Layout:
         partitions = [key for key, _ in file.partitions if key not in names]
-        key = (*names, *partitions)
+        key = (primary, *names, *partitions)
         if key not in self._layouts:
-            self._layouts[key] = self._find_columns(Header(key, file.path, self.name))
+            self._layouts[key] = self._find_columns(
+                Header([*names, *partitions], file.path, self.name), primary
+            )
         return self._layouts[key]
 
-    def _find_columns(self, header: Header) -> Layout:
+    def _find_columns(self, header: Header, primary: str | None) -> Layout:
         given = self.source.columns
         wanted = {"tile_id": given.tile_id or self.tile_id_column or given.tile_id}
         if self.scoring.by_class:
@@ -90,7 +92,9 @@ class Reader:
         if isinstance(given.geometry, tuple):
             box = tuple(header.named(name, "columns.geometry") for name in given.geometry)
         elif given.geometry or not (self.source.mask or given.mask):
-            found["geometry"] = header.find("geometry", given.geometry)
+            found["geometry"] = header.find(
+                "geometry", primary if given.geometry is None else given.geometry
+            )
             sides = () if found["geometry"] else map(header.find, encodings.BOX_FIELDS)
             box = tuple(filter(None, sides))
         if not found.get("geometry") and len(box) != 4:
@@ -104,8 +108,8 @@ class Reader:
         """A whole file, a chunk at a time."""
         layouts: list[Layout] = []
 
-        def choose(names: list[str]) -> list[str]:
-            layouts.append(self.layout(file, names))
+        def choose(names: list[str], primary: str | None = None) -> list[str]:
+            layouts.append(self.layout(file, names, primary))
             return [name for name in layouts[-1].names() if name in names]
 
         request = Request(
@@ -128,11 +132,12 @@ class Reader:
         if given == PIXELS:
             return None
         geometry = self.source.columns.geometry
-        other = isinstance(geometry, str) and geometry.lower() not in (
-            "geometry",
-            str(chunk.geometry).lower(),
-        )
-        declared = None if other or isinstance(geometry, tuple) else chunk.crs
+        if geometry:  # a CRS belongs to one column
+            declaring = {str(chunk.geometry): chunk, **chunk.geometries}
+            named = Header(list(declaring), file.path, self.name)
+            found = isinstance(geometry, str) and named.find(geometry)
+            chunk = declaring[found] if found else Chunk(chunk.table)
+        declared = chunk.crs
         if given and declared and not chunk.crs_is_assumed and not same_crs(given, declared):
             raise InputError(
                 f"{file.path} declares the CRS {parse_crs(declared).name}, but {self.name}.crs "
@@ -142,18 +147,20 @@ class Reader:
 
     def tile_of(self, file: InputFile, chunk: Chunk, layout: Layout | None) -> str | None:
         """The tile of a file whose rows name none. None for an untiled layer."""
-        if file.in_folder and self.stems_are_tiles:
-            return file.stem
-        if self.crs_of(file, chunk):
+        no_ids = self.source.columns.tile_id == ""
+        by_name = file.in_folder and self.stems_are_tiles
+        if self.crs_of(file, chunk) and (no_ids or not by_name):
             return None
-        if self.source.columns.tile_id == "" and not file.in_folder:
+        if by_name:
+            return file.stem
+        if no_ids and not file.in_folder:
             return self.only_tile or ONLY_TILE
         # Any other column might be the tile id, under a name that we do not know.
         header = layout and layout.header
         doubtful = (
             layout
             and header
-            and set(header.names) - {*layout.names(), chunk.geometry, *NEVER_A_TILE_ID}
+            and set(header.names) - {*layout.names(), *chunk.geometries, *NEVER_A_TILE_ID}
         )
         if file.in_folder and not (doubtful and family_of(file) in (PARQUET, DELIMITED)):
             return file.stem
@@ -170,8 +177,6 @@ class Reader:
         """Columns that the chunk was read without are left out."""
         count = len(chunk.table)
         given = {name: _one_array(chunk.table[name]) for name in chunk.table.column_names}
-        if chunk.geometry in given:
-            given.setdefault("geometry", given[chunk.geometry])
         for key, value in file.partitions:
             if key in layout.names():
                 given.setdefault(key, pa.repeat(pa.scalar(value, pa.string()), count))
@@ -186,7 +191,7 @@ class Reader:
         for role, name in layout.roles.items():
             if name in given:
                 columns[role] = _CASTS[role](given[name], place(name))
-        if layout.box and layout.box[0] in given:
+        if layout.box and all(name in given for name in layout.box):
             sides = [as_numbers(given[name], place(name)) for name in layout.box]
             columns["geometry"] = encodings.boxes_as_bytes(sides)
         columns |= {
@@ -220,7 +225,7 @@ def _as_geometry(column: pa.Array, where: str) -> pa.Array:
     if converted is None:
         raise InputError(
             f"{where} is of type {column.type}, which is no geometry. Give WKB, WKT, GeoArrow, "
-            "lists of [x, y] points, or four columns xmin, ymin, xmax and ymax."
+            "lists of [x, y] points, or boxes as four columns or fields xmin, ymin, xmax and ymax."
         )
     return converted
 
@@ -229,9 +234,8 @@ def _as_mask(column: pa.Array, where: str) -> pa.Array:
     """An image's path, or its bytes. Hugging Face's datasets keep those in a struct."""
     if pa.types.is_struct(column.type) and "bytes" in column.type.names:
         column = pc.struct_field(column, "bytes")
-    return (
-        column.cast(pa.large_binary()) if "binary" in str(column.type) else as_text(column, where)
-    )
+    is_binary = column.type in (pa.binary(), pa.large_binary(), pa.binary_view())
+    return column.cast(pa.large_binary()) if is_binary else as_text(column, where)
 
 
 _CASTS: dict[str, Any] = {

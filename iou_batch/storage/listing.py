@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from posixpath import basename, dirname, splitext
+from posixpath import basename, commonprefix, dirname, splitext
 from urllib.parse import unquote
 
 from fsspec.utils import glob_translate
@@ -30,6 +30,8 @@ def find_files(
     """The data files of one input. Folders give images only if asked to, or if that is all they
     hold, and never a file under `avoid`."""
     found: dict[str, InputFile] = {}
+    # A key=value folder above the input, such as an experiment's conf=0.25, is no column.
+    above = commonprefix([f"{_split_glob(path)[0]}/" for path in paths]).rpartition("/")[0]
     for path in paths:
         folder, pattern = _split_glob(path)
         single = files.entry(path)
@@ -51,7 +53,7 @@ def find_files(
             along = companions[splitext(entry.path)[0]] if _suffix(entry) == ".shp" else []
             in_folder = single is None or len(paths) > 1
             found[entry.path] = InputFile(
-                entry, files, in_folder, _partitions(entry.path), tuple(along)
+                entry, files, in_folder, _partitions(entry.path[len(above) :]), tuple(along)
             )
     return list(found.values())
 
@@ -110,7 +112,7 @@ def _matching(entries: Iterable[Entry], folder: str, pattern: str) -> list[Entry
 def _data_files(entries: list[Entry], path: str, setting: str, images: bool) -> list[Entry]:
     families = defaultdict(list)
     for entry in entries:
-        is_note = basename(entry.path).upper().startswith(("README", "LICENSE"))
+        is_note = splitext(basename(entry.path))[0].upper() in ("README", "LICENSE")
         # An empty file with no suffix is a marker.
         if (
             (family := FAMILIES.get(_suffix(entry)))

@@ -54,19 +54,12 @@ class RowGroups:
         return (rows.table for rows in self.read())
 
     def read(self, *, geometry: bool = True) -> Iterator[Rows]:
-        names = stored_names(self.file, self.layout.names(geometry=geometry))
+        stored = parquet.footer(self.file).empty.table.column_names  # the rest are in its path
+        names = [name for name in self.layout.names(geometry=geometry) if name in stored]
         first_row = self.section.first_row
         for chunk in parquet.read_section(self.file, self.section, names):
             yield self.reader.convert(chunk, self.layout, self.file, self.index, first_row)
             first_row += len(chunk.table)
-
-
-def stored_names(file: InputFile, names: Sequence[str]) -> list[str]:
-    """Those of a layout's columns that are in a Parquet file, not in its path."""
-    empty = parquet.footer(file).empty
-    present = empty.table.column_names
-    renamed = (empty.geometry if n == "geometry" and n not in present else n for n in names)
-    return [name for name in renamed if name is not None and name in present]
 
 
 @dataclass(frozen=True, eq=False)

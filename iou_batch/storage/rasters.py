@@ -53,18 +53,27 @@ def read_header(file: InputFile) -> Header:
             if png := _png_header(stream.read(PNG_HEADER.size)):
                 return Header(png.width, png.height)
     with open_raster(file) as image:
-        if image.transform.is_identity:  # rasterio's stand-in for none
-            return Header(image.width, image.height)
-        crs = _crs_name(image.crs.to_wkt()) if image.crs else None
-        return Header(image.width, image.height, image.transform[:6], crs)
+        return _header_of(image)
 
 
-def read_mask(file: InputFile, width: int, height: int) -> Iterator[tuple[int, Pixels]]:
-    """Each band's first row and raw values. Nodata and fully transparent pixels read as 0."""
+def _header_of(image: Any) -> Header:
+    if image.transform.is_identity:  # rasterio's stand-in for none
+        return Header(image.width, image.height)
+    crs = _crs_name(image.crs.to_wkt()) if image.crs else None
+    return Header(image.width, image.height, image.transform[:6], crs)
+
+
+def read_mask(
+    file: InputFile, width: int, height: int, check: Callable[[Header], None] | None = None
+) -> Iterator[tuple[int, Pixels]]:
+    """Each band's first row and raw values. Nodata and fully transparent pixels read as 0.
+
+    `check` is shown the header of a mask that may be georeferenced.
+    """
     if (whole := _small_grey_png(file, width, height)) is not None:
         yield 0, whole
         return
-    yield from _read_bands(file, width, height, _mask_values)
+    yield from _read_bands(file, width, height, _mask_values, check)
 
 
 def read_nodata(file: InputFile, width: int, height: int) -> Iterator[tuple[int, Pixels]]:
@@ -73,13 +82,19 @@ def read_nodata(file: InputFile, width: int, height: int) -> Iterator[tuple[int,
 
 
 def _read_bands(
-    file: InputFile, width: int, height: int, read: Callable[[InputFile, Any, Window], Pixels]
+    file: InputFile,
+    width: int,
+    height: int,
+    read: Callable[[InputFile, Any, Window], Pixels],
+    check: Callable[[Header], None] | None = None,
 ) -> Iterator[tuple[int, Pixels]]:
     from iou_batch.storage.raster_dataset import strictly
 
     rows = max(1, BAND_PIXELS // width)
     with open_raster(file, PIXEL_BLOCK_BYTES) as image:
         _check_size(file, (image.width, image.height), (width, height))
+        if check:
+            check(_header_of(image))
         for first_row in range(0, height, rows):
             with strictly():  # never held over a yield: rasterio's settings must nest
                 band = read(file, image, ((first_row, min(first_row + rows, height)), (0, width)))

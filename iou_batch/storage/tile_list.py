@@ -102,7 +102,7 @@ def _images_table(files: Sequence[InputFile], settings: Tiles) -> pa.Table:
 def _read(file: InputFile, settings: Tiles) -> pa.Table:
     found: dict[str, str | None] = {}
 
-    def choose(names: list[str]) -> list[str]:
+    def choose(names: list[str], *_: str) -> list[str]:
         partitions = [key for key, _ in file.partitions if key not in names]
         header = Header([*names, *partitions], file.path, "tiles")
         found.update({role: header.find(role, getattr(settings.columns, role)) for role in ROLES})

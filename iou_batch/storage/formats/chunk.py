@@ -17,7 +17,8 @@ class Request:
 
     # Given the file's column names, those that will be used; a reader may leave out the rest.
     # It raises InputError if the names lack what the job needs.
-    choose: Callable[[list[str]], list[str]]
+    # A second argument names the geometry column, where the file does.
+    choose: Callable[..., list[str]]
     layer: str | None = None
     boxes: bool = False  # where objects have both, give the box, not the outline
     pixels: bool = False  # where objects have both, give pixel coordinates, not geographic ones
@@ -34,3 +35,5 @@ class Chunk:
     only_boxes: bool = False
     tiles: pa.Table | None = None  # tile_id, width and height, where the file states them
     class_names: Mapping[str, str] = field(default_factory=dict)  # by class id
+    # Where a table has several geometry columns: a chunk that describes each.
+    geometries: Mapping[str, "Chunk"] = field(default_factory=dict)
