@@ -5,7 +5,8 @@ from typing import Any, get_args
 import numpy as np
 import pyarrow as pa
 
-from iou_batch.errors import InputError, did_you_mean
+from iou_batch.api.in_memory import plain_value
+from iou_batch.errors import InputError
 from iou_batch.geometry import encodings
 from iou_batch.geometry.decoding import decode
 from iou_batch.geometry.outlines import outlines_of
@@ -13,6 +14,7 @@ from iou_batch.geometry.stencils import cut_stencils
 from iou_batch.job.settings import MAX_TILE_SIDE, Stencil
 from iou_batch.kernels import wkb
 from iou_batch.metrics.scores import object_iou
+from iou_batch.phrases import did_you_mean
 
 
 def iou(
@@ -33,7 +35,7 @@ def iou(
         raise InputError(f"The {name} geometry is not a polygon with finite coordinates.")
     sizes = np.zeros((2, 2), np.int64)
     if size is not None:
-        sizes[:] = size
+        sizes[:] = size if np.shape(size) in ((), (2,)) else 0
     elif stencil != "exact":
         # Moving by whole pixels changes no stencil, and keeps negative coordinates on the canvas.
         xy = np.trunc(polygons.xy) if stencil == "opencv" else polygons.xy
@@ -51,10 +53,8 @@ def iou(
 
 
 def _as_bytes(geometry: Any) -> pa.Array:
-    value = getattr(geometry, "wkb", geometry)
+    value = plain_value(geometry)
     try:
-        if isinstance(value, np.ndarray):  # OpenCV's contours are (points, 1, 2)
-            value = (value[:, 0] if value.shape[1:] == (1, 2) else value).tolist()
         if isinstance(value, list | tuple) and len(value) == 4 and np.isscalar(value[0]):
             value = dict(zip(encodings.BOX_FIELDS, value, strict=True))
         converted = encodings.as_bytes(pa.array([value]))

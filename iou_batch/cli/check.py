@@ -8,8 +8,8 @@ from iou_batch.cli import options
 from iou_batch.cli.logs import showing_progress
 from iou_batch.cli.run import date_option, log_format
 from iou_batch.cli.summary import heading, problem_counts
-from iou_batch.cli.text import aligned, counted, printable
-from iou_batch.errors import some
+from iou_batch.cli.text import aligned, printable
+from iou_batch.phrases import counted, some
 
 if TYPE_CHECKING:
     from iou_batch.engine.running import Ran

@@ -6,8 +6,9 @@ from datetime import timedelta
 import click
 
 from iou_batch.cli import options
-from iou_batch.cli.text import aligned, counted
+from iou_batch.cli.text import aligned
 from iou_batch.errors import InputError
+from iou_batch.phrases import counted
 
 
 @click.command()

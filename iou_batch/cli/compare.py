@@ -9,7 +9,8 @@ from iou_batch.cli import options
 from iou_batch.cli.history import signed
 from iou_batch.cli.logs import log
 from iou_batch.cli.summary import MOST_ROWS, TITLES
-from iou_batch.cli.text import aligned, cell, counted, printable
+from iou_batch.cli.text import aligned, cell, printable
+from iou_batch.phrases import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa

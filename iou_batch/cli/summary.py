@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from iou_batch.cli.text import aligned, cell, counted, printable
+from iou_batch.cli.text import aligned, cell, printable
+from iou_batch.phrases import counted
 
 if TYPE_CHECKING:
     from iou_batch.api import Result

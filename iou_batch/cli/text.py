@@ -35,9 +35,5 @@ def aligned(header: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: 
     )
 
 
-def counted(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or f'{one}s'}"
-
-
 def _width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

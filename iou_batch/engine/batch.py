@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from iou_batch.engine.boundaries import boundary_areas
 from iou_batch.engine.context import Batch, Context
 from iou_batch.engine.footprints import tile_centres
 from iou_batch.engine.kept_geometry import as_geoparquet, geometry_column
@@ -82,7 +83,8 @@ def read_finished(folder: RunFolder, index: int) -> Outcome:
 
 
 def measure_batch(context: Context, batch: Batch, tables: list[pa.Table]) -> Measured:
-    rows, outlines, sizes, problems, as_given = load_batch(context, batch, tables)
+    loaded = load_batch(context, batch, tables)
+    rows, outlines, sizes, problems, as_given = loaded
     tables.clear()  # the bytes are decoded, and are most of a batch's memory
     geometry = geometry_column(context, batch, rows, as_given) if as_given else None
     # The benchmarks do not cut objects to their tile, but fragments must add up to the whole.
@@ -90,6 +92,8 @@ def measure_batch(context: Context, batch: Batch, tables: list[pa.Table]) -> Mea
     scene, cells, confused, repaired = measure(
         rows, outlines, sizes, context.rules, context.breakdown.pooled, uncut
     )
+    if context.margin:
+        cells.boundary_areas = boundary_areas(context, batch, loaded)
     problems = Problems.concatenate([problems, problems_of("repaired", rows, repaired)])
     return Measured(scene, cells, confused, problems, geometry)
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from iou_batch.engine.inputs import Side
 from iou_batch.engine.survey import Facts
-from iou_batch.errors import InputError, some
+from iou_batch.errors import InputError
 from iou_batch.job.settings import SIDES
+from iou_batch.phrases import some
 
 DEFAULT_CLASS = "object"
 MAX_CLASSES = 10_000

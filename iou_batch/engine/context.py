@@ -42,6 +42,11 @@ class Context:
         return any(side.untiled for side in self.sides)
 
     @property
+    def margin(self) -> int:
+        """The pixels around a tile that bear on its boundary bands. A tiled side ends at the edge."""
+        return (self.rules.boundary_width or 0) * all(side.untiled for side in self.sides)
+
+    @property
     def ranked(self) -> bool:
         return self.sides[1].scored and "objects" in self.rules.metrics
 

@@ -10,13 +10,14 @@ import pyarrow.compute as pc
 from iou_batch.engine.inputs import Inputs, Side
 from iou_batch.engine.survey import Facts
 from iou_batch.engine.tile_counts import NO_ID, TileCounts, merge_counts, places_in
-from iou_batch.errors import InputError, some
+from iou_batch.errors import InputError
 from iou_batch.job.settings import SIDES
 from iou_batch.kernels.compiler import Array
 from iou_batch.metrics.guards import MANY, MOST_UNCOVERED
 from iou_batch.metrics.problems import PROBLEM_KINDS, Problems
 from iou_batch.metrics.records import split_source
 from iou_batch.metrics.tables import count_problems, problems_table
+from iou_batch.phrases import some
 
 
 def tile_problems(

@@ -16,7 +16,7 @@ from iou_batch.engine.plan import Plan
 from iou_batch.engine.progress import Stages
 from iou_batch.engine.ranks import rank_predictions
 from iou_batch.engine.scoring import Scored
-from iou_batch.errors import InputError, RunError, some
+from iou_batch.errors import InputError, RunError
 from iou_batch.job.settings import SIDES
 from iou_batch.kernels.compiler import Array
 from iou_batch.metrics.guards import check_cover
@@ -24,6 +24,7 @@ from iou_batch.metrics.problems import PROBLEM_KINDS
 from iou_batch.metrics.records import split_source
 from iou_batch.metrics.summary import summarise, truths_by_slot
 from iou_batch.metrics.tables import count_problems
+from iou_batch.phrases import some
 from iou_batch.storage.manifest import FORMAT_VERSION, Manifest
 from iou_batch.storage.run_folder import MANIFEST, PART_TABLES, RunFolder
 from iou_batch.version import __version__

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from iou_batch.engine.context import Batch, Context, SideContext
 from iou_batch.engine.screening import Screened, place_of
-from iou_batch.errors import InputError, some
+from iou_batch.errors import InputError
 from iou_batch.geometry.encodings import lengths_of
 from iou_batch.geometry.georeference import pixels_to_world, same_crs, world_to_pixels
 from iou_batch.geometry.masks import objects_in_mask
@@ -28,6 +28,7 @@ from iou_batch.metrics.records import (
     source_of,
     split_source,
 )
+from iou_batch.phrases import some
 from iou_batch.storage.embedded_file import embedded_file
 from iou_batch.storage.filesystem import concurrently, is_remote
 from iou_batch.storage.input_file import InputFile

@@ -31,13 +31,15 @@ AREA_ERROR = 0.01  # the most that a layer's own CRS may distort areas by, and b
 @dataclass(frozen=True)
 class Grid:
     crs: str
-    resolution: float
+    resolution: float  # in the CRS's own unit
     size: tuple[int, int]
+    margin: int  # objects this many pixels from a square are sent to it too
 
     def place(self, boxes: Array, crs: str) -> tuple[Array, pa.Array, Array]:
         if not same_crs(crs, self.crs):
             boxes = widened(_reproject_boxes(boxes, crs, self.crs), 0.02)
         lost = ~(boxes[:, 0] <= boxes[:, 2]) | (np.abs(boxes).max(axis=1, initial=0) > 1e9)
+        boxes = boxes + np.array([-1, -1, 1, 1]) * self.margin * self.resolution
         squares = np.where(lost[:, None], 0, boxes) / (self.resolution * np.tile(self.size, 2))
         low = np.floor(squares[:, :2]).astype(np.int64)
         across, up = (np.maximum(np.ceil(squares[:, 2:]).astype(np.int64) - low, 1)).T * ~lost
@@ -64,7 +66,7 @@ class Grid:
         return tiles
 
 
-def lay_grid(executor: Executor, settings: Tiles, facts: Sequence[Facts]) -> Grid:
+def lay_grid(executor: Executor, settings: Tiles, facts: Sequence[Facts], margin: int) -> Grid:
     """The first objects, of the truth if it has any, choose the CRS and the size of a tile."""
     resolution, boxes, crs = float(settings.resolution or 1), np.empty((0, 4)), LON_LAT
     for own in facts:
@@ -72,12 +74,27 @@ def lay_grid(executor: Executor, settings: Tiles, facts: Sequence[Facts]) -> Gri
             if not len(boxes):
                 ((boxes, file),) = gather(executor, _first_boxes, None, [found.piece])
                 crs = own.crs[file]
+                _refuse_pixels(boxes, own)
     target = _crs_in_metres(crs, np.median(boxes[:, :2], axis=0) if len(boxes) else np.zeros(2))
+    resolution /= parse_crs(target).axis_info[0].unit_conversion_factor
     boxes = _reproject_boxes(boxes, crs, target)
     extents = np.maximum(boxes[:, 2:] - boxes[:, :2], 0).max(axis=1, initial=0)
     wanted = max(OBJECTS_ACROSS * extents.sum() / max(len(boxes), 1) / resolution, SMALLEST_TILE)
     side = int(min(2 ** np.ceil(np.log2(wanted)), MAX_TILE_SIDE))
-    return Grid(target, resolution, settings.width_and_height or (side, side))
+    return Grid(target, resolution, settings.width_and_height or (side, side), margin)
+
+
+def _refuse_pixels(boxes: Array, facts: Facts) -> None:
+    if (
+        facts.assumed_crs
+        and len(boxes)
+        and np.median((boxes[:, 2:] - boxes[:, :2]).max(axis=1)) >= 1
+    ):
+        raise InputError(
+            f"{min(facts.assumed_crs)} declares no CRS, so it is read as longitude and latitude, "
+            "and then its objects are a degree or more across. Set truth.crs and predictions.crs: "
+            'to "pixels", to their CRS, or to "OGC:CRS84" if that is right.'
+        )
 
 
 def _first_boxes(_: None, piece: Piece) -> tuple[Array, int]:

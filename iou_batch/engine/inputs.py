@@ -149,11 +149,18 @@ def _side(
         job.scoring,
         in_tile_list,
         job.tiles.columns.tile_id if in_tile_list else None,
-        stems_are_tiles=bool(tiles and stems and not stems.isdisjoint(tiles.ids.to_pylist())),
+        # One or two could be so by chance: a layer in parts 0, 1, ... on numbered tiles.
+        stems_are_tiles=bool(
+            tiles
+            and stems
+            and 2 * len(stems.intersection(tiles.ids.to_pylist())) > min(len(stems), len(tiles))
+        ),
         only_tile=ONLY_TILE if not tiles else tiles.ids[0].as_py() if len(tiles) == 1 else None,
     )
     family = family_of(files[0])
     if family == IMAGES:
+        if source.where:
+            raise InputError(f"{name}.where chooses rows, and a folder of masks has none.")
         ids = [file.stem if file.in_folder else reader.only_tile or file.stem for file in files]
         sources = source_of(index, np.arange(len(files)), 0)
         return Side(reader, files, pa.table({"source": sources, "tile_id": ids}))

@@ -45,14 +45,16 @@ class OnListedTiles:
         return objects, self.ids.take(tiles), objects[:0]
 
 
-def on_listed_tiles(tiles: TileList, facts: Sequence[Facts]) -> OnListedTiles:
+def on_listed_tiles(tiles: TileList, facts: Sequence[Facts], margin: int) -> OnListedTiles:
     layers = {crs for own in facts for crs in own.crs.values()}
-    return OnListedTiles(tiles.ids, {crs: _search_boxes(tiles, crs) for crs in layers})
+    return OnListedTiles(tiles.ids, {crs: _search_boxes(tiles, crs, margin) for crs in layers})
 
 
-def _search_boxes(tiles: TileList, crs: str) -> tuple[Array, Array]:
+def _search_boxes(tiles: TileList, crs: str, margin: int) -> tuple[Array, Array]:
     """A tile that reaches past the 180th meridian is also found from the other side."""
     boxes = footprints(tiles, crs)
+    if margin:
+        boxes = widened(boxes, margin / tiles.sizes.min())
     past = np.flatnonzero((boxes[:, 2] > 180) & parse_crs(crs).is_geographic)
     return np.vstack([boxes, boxes[past] - [360, 0, 360, 0]]), np.append(
         np.arange(len(boxes)), past

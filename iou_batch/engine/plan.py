@@ -21,6 +21,7 @@ from iou_batch.engine.survey import Facts, survey
 from iou_batch.engine.tile_counts import TileCounts, merge_counts, places_in
 from iou_batch.engine.tiles import (
     check_georeferenced,
+    check_sizes,
     complete_tiles,
     named_ids,
     refuse_groups,
@@ -83,6 +84,10 @@ def make_plan(executor: Executor, scratch: Scratch, inputs: Inputs) -> Plan:
     named = list(map(named_ids, facts, counts))
     tiles = stated_tiles(inputs, facts[0])
     listed = tiles is not None
+    if listed and inputs.job.tiles.from_ != "both":
+        raise InputError(
+            "tiles.from is for jobs with no tile list, and this one has one. Remove it."
+        )
     if tiles is None and any(map(len, named)):
         tiles = tiles_from_annotations(inputs, named)
     if tiles is None and not untiled:
@@ -106,9 +111,10 @@ def make_plan(executor: Executor, scratch: Scratch, inputs: Inputs) -> Plan:
         problems += check_coverage(inputs, facts, counts, named, tiles.ids, listed)
         complete_tiles(executor, inputs, facts, tiles)
         check_georeferenced(inputs, facts, counts, tiles)
+        check_sizes(inputs, tiles)
         overlapped, outlines = np.empty(0, np.int64), np.empty((0, 4, 2))
         if untiled:
-            placer: Placer = on_listed_tiles(tiles, facts)
+            placer: Placer = on_listed_tiles(tiles, facts, context.margin)
             place_layers(executor, Placing(context, placer, scratch), facts)
             overlapped, outlines = earlier_overlaps(tiles)
             problems.append(
@@ -198,7 +204,7 @@ def _tiles_of_own_grid(
     from iou_batch.engine.grid import lay_grid
 
     refuse_groups(inputs)
-    grid = lay_grid(executor, inputs.job.tiles, facts)
+    grid = lay_grid(executor, inputs.job.tiles, facts, context.margin)
     place_layers(executor, Placing(context, grid, scratch), facts)
     ids = merge_counts([*facts[0].counts, *facts[1].counts]).ids
     if not len(ids):

@@ -8,7 +8,8 @@ from typing import Any
 
 from iou_batch.engine.cluster import connected
 from iou_batch.engine.inputs import Inputs
-from iou_batch.errors import IouBatchError, RunError, some
+from iou_batch.errors import IouBatchError, RunError
+from iou_batch.phrases import some
 from iou_batch.storage.input_file import InputFile
 from iou_batch.storage.run_folder import RunFolder, probe_name
 from iou_batch.version import __version__

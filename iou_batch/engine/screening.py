@@ -18,7 +18,7 @@ from iou_batch.metrics.records import IGNORE, NO_CLASS, OBJECT, Annotations, spl
 
 COMPLAINTS = {
     "bad_geometry": "the geometry {value} is not a polygon in valid WKB or WKT",
-    "not_finite": "the geometry has a coordinate that is NaN or infinite",
+    "not_finite": "the geometry has a coordinate that is missing, no number, NaN or infinite",
     "not_projectable": "the coordinates have no place in the tile's CRS (check {side}.crs)",
     "bad_score": "the score is missing, NaN or infinite",
     "no_class": "the class is missing",
@@ -95,9 +95,7 @@ def reject(
     first = chosen[np.argmin(rows.source[chosen])]
     value = column_or_nulls(table, "geometry", pa.large_binary())[first].as_py() or b""
     shown = (
-        repr(value[:70].decode())
-        if value[:70].isascii() and value[:1] >= b" "
-        else value[:24].hex()
+        repr(value[:70].decode(errors="replace")) if b" " <= value[:1] <= b"z" else value[:24].hex()
     )
     complaint = COMPLAINTS[kind].format(
         value=shown, side=context.sides[int(rows.is_prediction[first])].name

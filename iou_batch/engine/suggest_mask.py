@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from iou_batch.errors import some
 from iou_batch.geometry.masks import objects_in_mask
 from iou_batch.job.settings import Mask
+from iou_batch.phrases import some
 from iou_batch.storage.input_file import InputFile
 from iou_batch.storage.rasters import read_header, read_mask
 

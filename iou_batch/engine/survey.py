@@ -43,6 +43,7 @@ class Facts:
     found: list[Found] = field(default_factory=list)
     counts: list[TileCounts] = field(default_factory=list)
     crs: dict[int, str] = field(default_factory=dict)  # by file
+    assumed_crs: set[str] = field(default_factory=set)  # files whose CRS is their format's default
     labels: set[str] = field(default_factory=set)
     columns: set[str] = field(default_factory=set)
     file_tiles: list[str] = field(default_factory=list)  # the tiles that have a file of their own
@@ -96,6 +97,8 @@ class Facts:
             self.only_boxes.add(chunk.only_boxes)
             if crs := reader.crs_of(file, chunk):
                 self.crs[index] = crs
+                if chunk.crs_is_assumed and not reader.source.crs:
+                    self.assumed_crs.add(file.path)
         if file.in_folder and rows.tile:
             self.file_tiles.append(rows.tile)
         if chunk.tiles is not None:

@@ -10,10 +10,11 @@ from iou_batch.engine.executor import Executor, gather
 from iou_batch.engine.inputs import Inputs, needs_header
 from iou_batch.engine.survey import Facts
 from iou_batch.engine.tile_counts import NO_ID, TileCounts, places_in
-from iou_batch.errors import InputError, some
+from iou_batch.errors import InputError
 from iou_batch.geometry.georeference import Frames
 from iou_batch.job.settings import MAX_TILE_SIDE, SIDES
 from iou_batch.metrics.records import split_source
+from iou_batch.phrases import some
 from iou_batch.storage.filesystem import concurrently, is_remote
 from iou_batch.storage.input_file import InputFile
 from iou_batch.storage.pieces import join_tables
@@ -82,7 +83,6 @@ def complete_tiles(
             rows = places_in(tiles.ids, side.masks["tile_id"].combine_chunks())
             masks = [side.files[row] if row >= 0 else None for row in rows.tolist()]
             _read_headers(executor, tiles, masks, has_crs)
-    _check_sizes(inputs, tiles)
 
 
 def check_georeferenced(
@@ -137,7 +137,7 @@ def _headers(_: None, files: list[InputFile]) -> list[Header]:
     return concurrently(read_header, files, remote=is_remote(files[0].path))
 
 
-def _check_sizes(inputs: Inputs, tiles: TileList) -> None:
+def check_sizes(inputs: Inputs, tiles: TileList) -> None:
     scoring = inputs.job.scoring
     if len(
         wrong := np.flatnonzero(((tiles.sizes > MAX_TILE_SIDE) | (tiles.sizes < 0)).any(axis=1))

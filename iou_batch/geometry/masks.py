@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iou_batch.errors import InputError, some
+from iou_batch.errors import InputError
 from iou_batch.job.settings import Mask
 from iou_batch.kernels.compiler import Array
 from iou_batch.kernels.components import components
 from iou_batch.kernels.ragged import group
 from iou_batch.kernels.runs import find_runs, sum_runs, touching_runs
 from iou_batch.kernels.spans import END, ROW, START, Spans
+from iou_batch.phrases import some
 
 
 class MaskObjects(NamedTuple):

@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from iou_batch.errors import InputError, did_you_mean
+from iou_batch.errors import InputError
 from iou_batch.job.rules import check_scoring
 from iou_batch.job.settings import SIDES, Job, Paths
+from iou_batch.phrases import did_you_mean
 
 SECRET_KEY = re.compile("secret|password|token|access_key|^key$")
 
@@ -73,6 +74,8 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if hasattr(value, "tolist"):  # numpy's numbers and arrays
+        return value.tolist()
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 

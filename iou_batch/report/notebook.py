@@ -1,6 +1,7 @@
 """A result in a line of text, and as a notebook shows it."""
 
-from iou_batch.report.wording import counted, number, title_of
+from iou_batch.phrases import counted
+from iou_batch.report.wording import number, title_of
 from iou_batch.storage.stored_run import StoredRun
 
 MOST_CLASSES = 20

@@ -7,9 +7,9 @@ import numpy as np
 
 from iou_batch.kernels.compiler import Array
 from iou_batch.metrics.scores import ratio
+from iou_batch.phrases import counted
 from iou_batch.report.palette import RAMP, ramp_colours
 from iou_batch.report.tile_scores import TileScores
-from iou_batch.report.wording import counted
 
 WIDTH, HEIGHT, MARGIN, FOOT = 420, 260, 10, 20
 MOST_MAPS = 6

@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from iou_batch.phrases import counted
 from iou_batch.report import palette, wording
 from iou_batch.version import __version__
 
@@ -36,6 +37,6 @@ def _environment() -> jinja2.Environment:
         "SCORES": wording.SCORES,
         "ERRORS": wording.ERRORS,
     }
-    filters = (wording.number, wording.signed, wording.counted, wording.title_of)
+    filters = (wording.number, wording.signed, counted, wording.title_of)
     environment.filters |= {each.__name__: each for each in (*filters, wording.rules_in_words)}
     return environment

@@ -8,8 +8,9 @@ from textwrap import wrap
 import cv2
 import numpy as np
 
-from iou_batch.errors import InputError, did_you_mean, some
+from iou_batch.errors import InputError
 from iou_batch.kernels.compiler import Array
+from iou_batch.phrases import did_you_mean, some
 from iou_batch.report.canvas import Window
 from iou_batch.report.destination import Place, destination
 from iou_batch.report.painting import as_png, cutouts, inks_used, marked_image

@@ -65,10 +65,6 @@ def signed(value: Any) -> str:
     return "+" * (value is not None and value > 0) + number(value)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def length_unit(rules: Rules) -> str:
     return "px" if rules.area_unit == "pixels" else "m"
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from iou_batch.errors import InputError, did_you_mean, some
+from iou_batch.errors import InputError
+from iou_batch.phrases import did_you_mean, some
 
 # The first is our own name, and wins over the rest.
 USUAL_NAMES = {

@@ -8,7 +8,8 @@ from urllib.parse import unquote
 
 from fsspec.utils import glob_translate
 
-from iou_batch.errors import InputError, some
+from iou_batch.errors import InputError
+from iou_batch.phrases import some
 from iou_batch.storage.filesystem import Entry, Files, concurrently, is_remote
 from iou_batch.storage.formats import FAMILIES, IMAGES
 from iou_batch.storage.input_file import InputFile

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from iou_batch.errors import InputError, did_you_mean
+from iou_batch.errors import InputError
 from iou_batch.job.settings import Gates, Job, Limits
+from iou_batch.phrases import did_you_mean
 from iou_batch.tracking.differences import OF_THE_MODEL, differences
 from iou_batch.tracking.record import RUN_ID, Check, Record, Scope, Verdict
 from iou_batch.tracking.score_names import METRIC_OF, OVER_CLASSES

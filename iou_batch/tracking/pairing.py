@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from iou_batch.errors import InputError, some
+from iou_batch.errors import InputError
 from iou_batch.job.rules import Rules
 from iou_batch.job.settings import as_list
 from iou_batch.kernels.compiler import Array
@@ -20,6 +20,7 @@ from iou_batch.metrics.scores import (
     score_columns,
 )
 from iou_batch.metrics.tally import Tally, tally
+from iou_batch.phrases import some
 from iou_batch.storage.stored_run import StoredRun
 
 # A run's columns in a row of sums; a row has those of run A, then those of run B.

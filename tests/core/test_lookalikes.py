@@ -132,6 +132,44 @@ def test_a_tile_on_the_180th_meridian(crs, transform):
     assert (counts(result), result.manifest.problems) == ((2, 0, 0), {})
 
 
+@pytest.mark.parametrize("tiles", [grid(120), grid(12), grid(40, 20), None])
+def test_a_seam_is_no_boundary(tiles):
+    shapes = [box(9, 9, 50, 35), box(12, 11, 49, 37)]
+    options = {"metrics": ["boundary"], "boundary_width": 3}
+    settings = {} if tiles else {"tiles.resolution": 1, "tiles.size": 16}
+    cut = score(*(layer([shape]) for shape in shapes), tiles, set=settings, **options)
+    assert (
+        cut.overall["boundary_iou"]
+        == score(*map(rows, shapes), tile_size=60, **options).overall["boundary_iou"]
+    )
+
+
+def test_geojson_in_pixels_is_not_taken_for_degrees(tmp_path):
+    (tmp_path / "a.geojson").write_text(geopandas.GeoSeries([SQUARE]).to_json())
+    with pytest.raises(InputError, match='a degree or more across.*"pixels"'):
+        score(tmp_path / "a.geojson", tmp_path / "a.geojson")
+
+
+def test_what_programs_hold():
+    contours, _ = cv2.findContours(MASK, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    tiles = pd.DataFrame(
+        {
+            "tile_id": ["a"],
+            "transform": [rasterio.Affine(*grid(60)["transform"][0])],
+            "crs": [rasterio.CRS.from_string(UTM)],
+        }
+    )
+    predictions = pd.DataFrame(
+        {"tile_id": "a", "geometry": [contours[0], np.nan], "note": [1, "x"]}
+    )
+    result = score(
+        layer([SQUARE]).geometry, predictions, tiles, tile_size=40, iou_threshold=np.float64(0.8)
+    )
+    assert (result.overall["iou"], counts(result)) == (0.81, (1, 0, 0))
+    for nothing in ([], {}, pd.DataFrame()):
+        assert counts(score(rows(SQUARE), nothing, tile_size=40)) == (0, 0, 1)
+
+
 def test_tiles_from_a_side_with_none():
     with pytest.raises(InputError, match="names no tile"):
         score(rows(), rows(SQUARE), tile_size=40, set={"tiles.from": "truth"})

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from importlib import import_module
 
-from iou_batch.errors import InputError, some
+from iou_batch.errors import InputError
+from iou_batch.phrases import some
 from iou_batch.storage.formats.chunk import Chunk, Request
 from iou_batch.storage.input_file import InputFile
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from iou_batch.errors import InputError, some
+from iou_batch.errors import InputError
+from iou_batch.phrases import some
 from iou_batch.storage.formats import coco, geojson, xbd
 from iou_batch.storage.formats.chunk import Chunk, Request
 from iou_batch.storage.formats.json_decoding import Members, decode, with_constants_quoted

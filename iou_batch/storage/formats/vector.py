@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from iou_batch.errors import InputError, did_you_mean, some
+from iou_batch.errors import InputError
+from iou_batch.phrases import did_you_mean, some
 from iou_batch.storage.filesystem import is_remote
 from iou_batch.storage.formats import json_files
 from iou_batch.storage.formats.building import numbers

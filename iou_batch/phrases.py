@@ -1,0 +1,23 @@
+"""Small pieces of sentences, for messages, summaries and pages."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or else lists them."""
+    known = list(choices)
+    if nearest := get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"The choices are {some(known, 20)}."
+
+
+def some(values: Iterable[object], limit: int = 3) -> str:
+    """The first few values, quoted."""
+    first = [repr(value) for value in islice(values, limit + 1)]
+    return ", ".join(first[:limit] + ["..."] * (len(first) > limit))
+
+
+def counted(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or f'{one}s'}"
