@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
 
 import fsspec
@@ -106,7 +107,7 @@ class Files:
 
     def read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
         with self.reaching(path) as fs:
-            return cast(bytes, fs.cat_file(path, start=start, end=end))
+            return cast(bytes, _ask(fs, "cat_file", path, start=start, end=end))
 
     def open(self, entry: Entry, **options: Any) -> BinaryIO:
         """On S3, reading fails once the key is no longer this version."""
@@ -120,7 +121,7 @@ class Files:
         for _ in range(WRITE_ATTEMPTS):  # an overlapping run may tidy the folder away
             with suppress(FileNotFoundError), self.reaching(path, "write") as fs:
                 if is_remote(path):
-                    fs.pipe_file(path, bytes(content))
+                    _ask(fs, "pipe_file", path, bytes(content))
                 else:
                     _write_local(path, content)
                 return
@@ -141,7 +142,7 @@ class Files:
 
         def delete_one(path: str) -> None:
             with suppress(FileNotFoundError), self.reaching(path, "delete") as fs:
-                fs.rm_file(path)
+                _ask(fs, "rm_file", path)
 
         doomed = list(paths)
         concurrently(delete_one, doomed, remote=any(map(is_remote, doomed)))
@@ -157,6 +158,11 @@ def _s3() -> Any:
     from iou_batch.storage import s3  # slow to import, and most jobs do without
 
     return s3
+
+
+def _ask(fs: Any, method: str, path: str, *arguments: Any, **options: Any) -> Any:
+    request = partial(getattr(fs, method), path, *arguments, **options)
+    return _s3().patiently(fs, request) if is_remote(path) else request()
 
 
 def _local_entry(path: str, status: os.stat_result) -> Entry:
@@ -181,11 +187,11 @@ def _write_local(path: str, content: bytes | memoryview) -> None:
     folder, name = os.path.split(path)
     with suppress(FileExistsError):  # if that is no folder, opening says so
         os.makedirs(folder)
-    partial = f"{folder}/.{name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}"
+    unfinished = f"{folder}/.{name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}"
     try:
-        with open(partial, "wb") as file:
+        with open(unfinished, "wb") as file:
             file.write(content)
-        os.replace(partial, path)
+        os.replace(unfinished, path)
     finally:
         with suppress(OSError):
-            os.unlink(partial)
+            os.unlink(unfinished)

@@ -1,9 +1,12 @@
 """Connecting to S3, listing and opening its keys, and telling its failures apart."""
 
 import os
-from collections.abc import Iterator
+import random
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
+from weakref import WeakSet
 
 import aiohttp
 import botocore.exceptions as boto
@@ -15,7 +18,12 @@ from iou_batch.job.settings import Storage
 from iou_batch.storage.filesystem import REQUESTS_IN_FLIGHT, Entry, changed
 
 ATTEMPTS = 5
+# botocore spends its attempts within a second or so, and stops making them when many requests
+# fail at once. These seconds between rounds of attempts outlast a short outage.
+PAUSES = (1, 2, 4, 8, 16)
 CHECK_THE_ENDPOINT = "Check storage.endpoint_url or AWS_ENDPOINT_URL, and the network."
+
+_have_answered: WeakSet[Any] = WeakSet()
 
 
 class _NotS3(Exception):
@@ -39,6 +47,23 @@ def connect(settings: Storage) -> Any:
     )
 
 
+def patiently(fs: Any, request: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Make a request that can be repeated. An endpoint that has never answered gets no patience."""
+    pauses = iter(() if "AWS_MAX_ATTEMPTS" in os.environ else PAUSES)
+    while True:
+        try:
+            reply = request(*arguments, **options)
+        except Exception as error:
+            cause = _cause(error)
+            dropped = isinstance(cause, boto.ConnectionError) and fs in _have_answered
+            if not (dropped or _is_unavailable(cause)) or not (pause := next(pauses, 0)):
+                raise
+            time.sleep(pause * random.uniform(0.75, 1.25))
+        else:
+            _have_answered.add(fs)
+            return reply
+
+
 def list_keys(fs: Any, folder: str, deep: bool) -> tuple[list[Entry], list[str]]:
     """The files under a folder and, unless `deep`, the names of the folders in it.
 
@@ -60,7 +85,7 @@ def list_keys(fs: Any, folder: str, deep: bool) -> tuple[list[Entry], list[str]]
 def _pages(fs: Any, **request: Any) -> Iterator[dict[str, Any]]:
     """A page may be empty and yet not the last."""
     while True:
-        page = fs.call_s3("list_objects_v2", **request, **fs.req_kw)
+        page = patiently(fs, fs.call_s3, "list_objects_v2", **request, **fs.req_kw)
         if "IsTruncated" not in page:
             raise _NotS3
         yield page
@@ -75,7 +100,7 @@ def find_key(fs: Any, path: str) -> Entry | None:
     bucket, _, key = path.removeprefix("s3://").partition("/")
     with suppress(FileNotFoundError):
         if key:
-            head = fs.call_s3("head_object", Bucket=bucket, Key=key, **fs.req_kw)
+            head = patiently(fs, fs.call_s3, "head_object", Bucket=bucket, Key=key, **fs.req_kw)
             return entry_of(path, head.get("ContentLength"), head)
     # Only a listing tells a missing key from a missing bucket or a wrong endpoint.
     next(_pages(fs, Bucket=bucket, Prefix=f"{key}/" if key else "", MaxKeys=1))
@@ -101,10 +126,26 @@ class ListedKey(s3fs.S3File):  # type: ignore[misc]
     def details(self) -> dict[str, Any]:
         return self._listed
 
+    def _fetch_range(self, start: int, end: int) -> Any:
+        return patiently(self.fs, super()._fetch_range, start, end)
+
+
+def _cause(error: Exception) -> Any:
+    """s3fs wraps S3's refusals in the built-in errors."""
+    return error.__cause__ if isinstance(error.__cause__, boto.ClientError) else error
+
+
+def _status(error: Any) -> int:
+    return int(error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
+
+
+def _is_unavailable(error: Exception) -> bool:
+    return isinstance(error, boto.ClientError) and _status(error) in (429, 500, 502, 503, 504)
+
 
 def explain(error: Exception, path: str, action: str) -> IouBatchError | None:
     """Our error for one of S3's. It quotes no reply, since a reply can echo credentials."""
-    cause = error.__cause__ if isinstance(error.__cause__, boto.ClientError) else error
+    cause = _cause(error)
     cannot = f"Cannot {action} {path}:"
     match cause:
         case s3fs.utils.FileExpired():
@@ -143,9 +184,7 @@ def explain(error: Exception, path: str, action: str) -> IouBatchError | None:
 
 
 def _explain_reply(error: Any, path: str, cannot: str) -> IouBatchError | None:
-    reply = error.response
-    code = reply.get("Error", {}).get("Code", "")
-    status = reply.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    code, status = error.response.get("Error", {}).get("Code", ""), _status(error)
     if code == "NoSuchBucket":
         return RunError(f"{cannot} the bucket does not exist.")
     if code in ("NoSuchKey", "404") and error.operation_name != "ListObjectsV2":
@@ -158,7 +197,7 @@ def _explain_reply(error: Any, path: str, cannot: str) -> IouBatchError | None:
             "some buckets need storage.anon or storage.requester_pays."
         )
     answer = f"{status} {code}" if code != str(status) else status
-    if status >= 500 or status == 429:
+    if _is_unavailable(error):
         return RunError(f"{cannot} S3 keeps answering {answer}. Run the job again to resume.")
     return RunError(
         f"{cannot} the endpoint answered {answer}. Check storage.endpoint_url or "
