@@ -6,7 +6,7 @@ import signal
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from multiprocessing import resource_tracker
 from typing import Any
@@ -145,6 +145,18 @@ def _close_quietly(client: distributed.Client) -> None:
         client.close()
 
 
+def _open_or_close(address: str, **options: Any) -> distributed.Client:
+    """Left to the garbage collector, a client that failed to start can deadlock the next one."""
+    client = distributed.Client.__new__(distributed.Client)
+    try:
+        distributed.Client.__init__(client, address, **options)
+    except Exception:
+        with suppress(AttributeError):  # it failed before it had anything to close
+            _close_quietly(client)
+        raise
+    return client
+
+
 def _client_for(settings: Cluster) -> distributed.Client:
     address, security = str(settings.scheduler), None
     try:
@@ -156,7 +168,7 @@ def _client_for(settings: Cluster) -> distributed.Client:
                 require_encryption=True,
             )
             address = address if "://" in address else f"tls://{address}"
-        return distributed.Client(
+        return _open_or_close(
             address, timeout=settings.timeout, security=security, set_as_default=False
         )
     except (ValueError, TypeError, RuntimeError, FileNotFoundError) as error:
