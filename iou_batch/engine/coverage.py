@@ -74,7 +74,7 @@ def _unlisted(
 
     def where(chosen: Array) -> str:
         _, file, row = split_source(counts.first[chosen[0]])
-        return side.files[file].path + (f", row {row}" if side.masks is None else "")
+        return side.files[int(file)].path + (f", row {row}" if side.masks is None else "")
 
     if nameless.any() and inputs.job.scoring.on_bad_rows == "fail":
         raise InputError(

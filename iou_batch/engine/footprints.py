@@ -66,8 +66,8 @@ def footprints(tiles: TileList, crs: str) -> Array:
     points = points_of(tiles, every, AROUND, crs)
     if parse_crs(crs).is_geographic:  # a tile on the 180th meridian is not as wide as the world
         lon = points[:, :, 0]
-        west = (lon < -90) & ((np.abs(lon) > 90).all(axis=1) & (lon > 90).any(axis=1))[:, None]
-        lon[west] += 360
+        far = np.abs(lon).min(axis=1, keepdims=True) > 90
+        lon[(lon < 0) & far & (lon.max(axis=1, keepdims=True) > 0)] += 360
     return widened(bounds_of(points), 0.001)
 
 

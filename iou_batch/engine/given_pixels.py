@@ -119,7 +119,7 @@ def _masks(context: Context, batch: Batch, table: pa.Table, screened: Screened) 
         if side.mask and len(own):
             usable[own] = False
             own = own[np.argsort(rows.source[own])]
-            masks = concurrently(read, own, remote=is_remote(side.paths[0]))
+            masks = concurrently(read, own.tolist(), remote=is_remote(side.paths[0]))
             # An object's row is its place in its mask, or among the masks that a table holds.
             before: Counter[int] = Counter()
             for row, (objects, _) in zip(own, masks, strict=True):

@@ -13,7 +13,7 @@ from iou_batch.kernels.polygons import Polygons
 from iou_batch.kernels.ragged import Groups, slices_within, starts_of
 from iou_batch.kernels.spans import Spans
 
-SPANS_AT_ONCE = 400_000  # few enough to stay in the processor's cache from drawing to counting
+SPANS_AT_ONCE = 1_000_000  # few enough to stay in the processor's cache from drawing to counting
 MAX_SPANS = 200_000_000
 FAR = 2**30  # a vertex twice as far from its tile overflows OpenCV's integers
 
@@ -35,10 +35,14 @@ class PixelStencils:
 def pixel_stencils(
     outlines: Outlines, sizes: Array, tile_starts: Array, stencil: Stencil
 ) -> Iterator[tuple[slice, PixelStencils]]:
-    polygons = _brought_near(outlines.polygons)
+    polygons = outlines.polygons
     owners, parts = polygons.parts()
     canvases = sizes.take(owners, axis=0)
-    crossings = center.count_crossings(polygons, parts, canvases)
+    crossings, largest = center.count_crossings(polygons, parts, canvases)
+    if largest >= 2 * FAR:
+        near = outlines._replace(polygons=_brought_near(polygons))
+        yield from pixel_stencils(near, sizes, tile_starts, stencil)
+        return
     part_starts = np.searchsorted(owners, tile_starts)
     tile_spans = np.diff(starts_of(crossings)[part_starts]) // 2
     _check_size(tile_spans)
@@ -86,8 +90,6 @@ def _check_size(span_counts: Array) -> None:
 
 
 def _brought_near(polygons: Polygons) -> Polygons:
-    if max(polygons.xy.max(initial=0), -polygons.xy.min(initial=0)) < 2 * FAR:
-        return polygons
     from iou_batch.kernels.clip import clip
 
     boxes = polygons.boxes()

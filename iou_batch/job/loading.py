@@ -151,9 +151,9 @@ def _with_absolute_paths(job: Job, folder: str) -> Job:
         given = {key: getattr(section, key) for key in keys}
         return replace(section, **{key: resolve(paths) for key, paths in given.items() if paths})
 
-    job = rooted(job, "output")
+    with_output: Job = rooted(job, "output")
     return replace(
-        job,
+        with_output,
         tiles=rooted(job.tiles, "path"),
         truth=rooted(job.truth, "path"),
         predictions=rooted(job.predictions, "path"),

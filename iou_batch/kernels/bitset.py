@@ -14,7 +14,7 @@ from iou_batch.kernels.compiler import Array, helper, kernel
 from iou_batch.kernels.ragged import Groups
 from iou_batch.kernels.spans import END, ROW, START, Spans
 
-BAND_WORDS = 1 << 14  # the planes of a band stay in a core's own cache
+BAND_WORDS = 1 << 11  # the planes of a band stay in a core's fastest cache
 ALL = np.uint64(2**64 - 1)
 
 Window = tuple[int, int, int, int]  # left, top, right, bottom
@@ -27,7 +27,7 @@ def cover(stencils: Spans, boxes: Array, sets: tuple[Groups, Groups, Groups], wi
     """
     areas = np.zeros((len(sets[0].starts) - 1, 3))
     row_words = int(boxes[:, 2].max(initial=0)) // 64 + 1
-    planes = np.zeros((5, max(BAND_WORDS, 4 * (width + 1) * row_words)), np.uint64)
+    planes = np.zeros((5, max(BAND_WORDS, 4 * (width + 4) * row_words)), np.uint64)
     offsets = np.cumsum([0, len(sets[0].members), len(sets[1].members)])
     starts = np.stack([each.starts for each in sets]) + offsets[:, None]
     members = np.concatenate([each.members for each in sets])

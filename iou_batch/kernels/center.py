@@ -19,11 +19,11 @@ from iou_batch.kernels.spans import END, ROW, START, Spans
 BLOCK = 8
 
 
-def count_crossings(polygons: Polygons, parts: Array, sizes: Array) -> Array:
-    """How often each part's edges cross a row of its (width, height) canvas."""
+def count_crossings(polygons: Polygons, parts: Array, sizes: Array) -> tuple[Array, float]:
+    """How often each part's edges cross a row of its (width, height) canvas, and on the way, the
+    largest coordinate's magnitude."""
     crossings = np.empty(len(parts), np.int64)
-    _count(*polygons[:3], parts, sizes, crossings)
-    return crossings
+    return crossings, _count(*polygons[:3], parts, sizes, crossings)
 
 
 def fill(polygons: Polygons, parts: Array, sizes: Array, crossings: Array) -> Spans:
@@ -48,7 +48,8 @@ def _row_below(y: float, height: float) -> int:
 @kernel
 def _count(
     xy: Array, ring_starts: Array, part_starts: Array, parts: Array, sizes: Array, out: Array
-) -> None:
+) -> float:
+    largest = 0.0
     for item in range(len(parts)):
         height, crossings = float(sizes[item, 1]), 0
         for ring in range(part_starts[parts[item]], part_starts[parts[item] + 1]):
@@ -56,8 +57,11 @@ def _count(
             for vertex in range(np.uint64(ring_starts[ring]), np.uint64(ring_starts[ring + 1])):
                 row = _row_below(xy[vertex, 1], height)
                 crossings += abs(row - previous)
-                previous = row
+                x, y = abs(xy[vertex, 0]), abs(xy[vertex, 1])
+                previous, larger = row, x if x > y else y
+                largest = larger if larger > largest else largest
         out[item] = crossings
+    return largest
 
 
 @helper

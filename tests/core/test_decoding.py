@@ -23,8 +23,9 @@ TEXTS = [
     "POLYGON M ((0 0 1, 9 0 1, 9 9 2, 0 0 1))",
     "POLYGON ZM ((0 0 1 5, 9 0 1 5, 9 9 2 5, 0 0 1 5))",
     "MULTIPOLYGON (EMPTY, ((0 0, 1e1 0, -9.5 +.9E+1, 0 0)))",
-    "GEOMETRYCOLLECTION (MULTIPOINT (1 2, 3 4), GEOMETRYCOLLECTION (POLYGON ((0 0, 9 0, 9 9, 0 0))), POINT EMPTY)",
-]  # fmt: skip
+    "GEOMETRYCOLLECTION (MULTIPOINT (1 2, 3 4), "
+    "GEOMETRYCOLLECTION (POLYGON ((0 0, 9 0, 9 9, 0 0))), POINT EMPTY)",
+]
 SHAPES = [*shapely.from_wkt(TEXTS), *awkward(np.random.default_rng(0), 50, 2)]
 WRITERS = {
     "wkb": shapely.to_wkb,

@@ -146,7 +146,7 @@ def test_a_seam_is_no_boundary(tiles):
 
 def test_geojson_in_pixels_is_not_taken_for_degrees(tmp_path):
     (tmp_path / "a.geojson").write_text(geopandas.GeoSeries([SQUARE]).to_json())
-    with pytest.raises(InputError, match='a degree or more across.*"pixels"'):
+    with pytest.raises(InputError, match=r'a degree or more across.*"pixels"'):
         score(tmp_path / "a.geojson", tmp_path / "a.geojson")
 
 
