@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from posixpath import basename, splitext
 from typing import Any, BinaryIO
 
 from iou_batch.storage.filesystem import Entry, Files, changed, is_remote
+
+MOST_BYTES_REMEMBERED = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,8 @@ class InputFile:
             raise changed(self.path) from None
 
     def read(self) -> bytes:
-        with self.open() as file:
-            return file.read()
+        small = is_remote(self.path) and self.entry.size <= MOST_BYTES_REMEMBERED
+        return (_read_or_recall if small else _read)(self)
 
     def check_local(self) -> None:
         """Call after reading: a local file can change under an open handle."""
@@ -56,3 +59,12 @@ class InputFile:
             now = self.files.entry(self.path)
             if now is None or now[:3] != self.entry[:3]:
                 raise changed(self.path)
+
+
+def _read(file: InputFile) -> bytes:
+    with file.open() as stream:
+        return stream.read()
+
+
+# A side's first file is read to learn its kind, to be scored, and in the check at the end.
+_read_or_recall = lru_cache(maxsize=8)(_read)
