@@ -22,6 +22,7 @@ from iou_batch.storage.manifest import Manifest
 from iou_batch.storage.pieces import Scratch
 from iou_batch.storage.run_folder import (
     MANIFEST,
+    REPORT,
     WHOLE_TABLES,
     WORK,
     MemoryFolder,
@@ -59,7 +60,7 @@ def run_job(
     else:
         folder = RunFolder(files, f"{job.output}/runs/{inputs.run_id()}")
         if force:
-            folder.delete(n for n in folder.names() if n == MANIFEST or n.startswith(WORK))
+            folder.delete(n for n in folder.names() if n.startswith((MANIFEST, REPORT, WORK)))
         elif done := _finished(folder):
             return done
     attempt, plan = secrets.token_hex(4), None
@@ -150,4 +151,4 @@ def _finished(folder: RunFolder) -> Ran | None:
 
 def _tidy(folder: RunFolder, manifest: Manifest, names: set[str]) -> None:
     """Remove work/, and whatever killed attempts left behind."""
-    folder.delete(names - _tables_of(manifest) - {MANIFEST})
+    folder.delete(names - _tables_of(manifest) - {MANIFEST, REPORT})

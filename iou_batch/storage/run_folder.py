@@ -16,11 +16,12 @@ from iou_batch.storage.manifest import Manifest, parse_manifest
 from iou_batch.storage.parquet_writing import parquet_bytes
 
 MANIFEST = "manifest.json"
+REPORT = "report.html"  # made on request, once the run is finished
 WORK = "work/"
 PART_TABLES = ("tiles", "objects", "problems")
 WHOLE_TABLES = ("summary", "groups", "group_totals", "curves", "confusion", "sizes", "errors")
 _WRITTEN_BY_A_RUN = re.compile(
-    rf"manifest\.json|({'|'.join(WHOLE_TABLES)})\.parquet"
+    rf"manifest\.json|report\.html|({'|'.join(WHOLE_TABLES)})\.parquet"
     rf"|({'|'.join(PART_TABLES)})/(part-\d+|plan)\.parquet"
     r"|work/[\w/-]+\.(npz|ranks|arrows|probe)"
     rf"|(.*/)?\.[^/]+\.[0-9a-f]{{8}}{re.escape(PARTIAL_SUFFIX)}"

@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
@@ -139,6 +140,15 @@ def test_writing_survives_another_runs_tidying(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "makedirs", make_and_lose)
     files.write(f"{tmp_path}/new/part", b"whole")
     assert (tmp_path / "new/part").read_bytes() == b"whole"
+
+
+def test_a_report_outlasts_a_rerun_but_not_a_forced_one(small, tmp_path):
+    report = Path(iou_batch.run(small.settings(tmp_path)).path, "report.html")
+    report.touch()
+    iou_batch.run(small.settings(tmp_path))
+    assert report.exists()
+    iou_batch.run(small.settings(tmp_path), force=True)
+    assert not report.exists()
 
 
 def test_a_disk_that_fills(ordered, tmp_path):
