@@ -27,7 +27,7 @@ def setting(runner: Runner) -> str:
 
 def goals(runner: Runner, cases: list[Case]) -> str:
     heading = ("case", "workload", "our job", "ours", "memory", "against", "theirs", "result")
-    return _table((*heading, "goal", "verdict"), (_goal_row(runner, case) for case in cases))
+    return table((*heading, "goal", "verdict"), (_goal_row(runner, case) for case in cases))
 
 
 def timings(runner: Runner) -> str:
@@ -38,7 +38,7 @@ def timings(runner: Runner) -> str:
         spread = f"{min(times):.2f} to {max(times):.2f}" if result.answer else ""
         memory = _gb(result.largest_process), _gb(result.tree)
         rows.append((program.dataset.name, program.label, _time(result), spread, *memory))
-    return _table(("workload", "program", "median", "range", "largest process", "tree"), rows)
+    return table(("workload", "program", "median", "range", "largest process", "tree"), rows)
 
 
 def answers(agreements: list[Agreement]) -> str:
@@ -51,7 +51,7 @@ def answers(agreements: list[Agreement]) -> str:
         checker = f"{other.label} on {other.dataset.name}"
         return program.dataset.name, program.label, _scores(theirs or {}), checker, verdict
 
-    return _table(("workload", "program", "answer", "against", "verdict"), map(row, agreements))
+    return table(("workload", "program", "answer", "against", "verdict"), map(row, agreements))
 
 
 def _goal_row(runner: Runner, case: Case) -> tuple[str, ...]:
@@ -116,5 +116,5 @@ def _version(package: str) -> str:
         return "not installed"
 
 
-def _table(heading: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+def table(heading: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))

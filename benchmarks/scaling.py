@@ -128,7 +128,7 @@ def _table(timings: dict[tuple[str, int], list[Timing]], size: int) -> str:
             )
         )
     last = ("input fetched", "requests", "largest process")
-    return report._table(("storage", "workers", "seconds", *stages, *last), rows)
+    return report.table(("storage", "workers", "seconds", *stages, *last), rows)
 
 
 def main() -> int:

@@ -46,6 +46,7 @@ def precompile() -> None:
     import shapely
 
     from iou_batch.api import score
+    from iou_batch.engine.tile_counts import LONG_LIST
 
     boxes = [shapely.box(*corners) for corners in CORNERS]
     boxes.append(shapely.MultiPolygon([boxes[0], boxes[2]]))
@@ -55,6 +56,8 @@ def precompile() -> None:
         metrics = [m for m in get_args(Metric) if (m, stencil) != ("boundary", "exact")]
         score(wkb, wkt, tile_size=SIDE, stencil=stencil, shape=shape, metrics=metrics)
     score(wkb, wkb, tile_size=SIDE, keep_geometry=True)
+    many = {"tile_id": np.arange(LONG_LIST), "geometry": [None] * LONG_LIST}
+    score(many, many, tile_size=SIDE)
     layer = {"geometry": [shapely.transform(box, lambda xy: xy * 100 + 450) for box in boxes]}
     for resolution in (None, 0.125):
         crs = {"truth.crs": "EPSG:32616", "predictions.crs": "EPSG:32616"}

@@ -1,14 +1,8 @@
-import os
-
 import pytest
 
-from tests.s3_server import bucket, credentials, s3_endpoint  # noqa: F401
+from tests.s3_server import bucket, confine_to, s3_endpoint  # noqa: F401
 
-# No test may find real keys, or reach a real endpoint.
-for name in [name for name in os.environ if name.startswith("AWS_")]:
-    del os.environ[name]
-os.environ.update(credentials("http://127.0.0.1:9"))
-os.environ.update(AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+confine_to("http://127.0.0.1:9")
 
 
 @pytest.fixture

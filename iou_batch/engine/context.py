@@ -43,7 +43,7 @@ class Context:
 
     @property
     def margin(self) -> int:
-        """The pixels around a tile that bear on its boundary bands. A tiled side ends at the edge."""
+        """The pixels around a tile that bear on its boundary bands, unless a side is tiled."""
         return (self.rules.boundary_width or 0) * all(side.untiled for side in self.sides)
 
     @property

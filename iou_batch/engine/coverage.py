@@ -138,8 +138,8 @@ def check_layers(inputs: Inputs, facts: Sequence[Facts]) -> None:
         many = off >= MANY and off > MOST_UNCOVERED * own.rows and not job.tiles.subset
         if many or (off and not own.counts):
             raise InputError(
-                f"{off:,} of the {own.rows:,} objects of {side.files[0].path} lie on no tile. Check "
-                f"its CRS ({side.reader.name}.crs). If the layer is larger than the tiles, set "
+                f"{off:,} of the {own.rows:,} objects of {side.files[0].path} lie on no tile. "
+                f"Check its CRS ({side.reader.name}.crs). If it is larger than the tiles, set "
                 + ("tiles.subset = true." if own.counts else "scoring.allow_uncovered = true.")
             )
     truth, predicted = (merge_counts(own.counts).ids for own in facts)

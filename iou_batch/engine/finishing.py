@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from iou_batch.engine.batch import Shared
 from iou_batch.engine.executor import Executor
-from iou_batch.engine.inputs import Inputs, find_inputs
+from iou_batch.engine.inputs import Inputs, changed_files
 from iou_batch.engine.plan import Plan
 from iou_batch.engine.progress import Stages
 from iou_batch.engine.ranks import rank_predictions
@@ -122,14 +122,9 @@ def _check_cover(plan: Plan, scored: Scored, counts: Array) -> None:
 
 
 def _check_unchanged(inputs: Inputs) -> None:
-    if inputs.tables and inputs.job.output is None:
-        return
     try:
-        now = find_inputs(inputs.job, inputs.tables).stamps()
+        changed = changed_files(inputs)
     except InputError as error:
         raise RunError(f"The inputs changed while the job was running: {error}") from None
-    before = inputs.stamps()
-    if now != before:
-        stamps = [{stamp for each in state.values() for stamp in each} for state in (before, now)]
-        changed = sorted({path for path, _, _ in stamps[0] ^ stamps[1]})
+    if changed:
         raise RunError(f"{some(changed)} changed while the job was running. Run it again.")

@@ -94,23 +94,45 @@ def files_for(job: Job, override: Storage | None = None) -> Files:
 def find_inputs(job: Job, tables: Mapping[str, pa.Table] | None = None) -> Inputs:
     """`tables` stand in for the paths of "tiles", "truth" and "predictions"."""
     tables = tables or {}
-    ours = tuple(f"{job.output}/{folder}/" for folder in ("runs", "history"))
-
-    def find(name: str, section: Any, **options: Any) -> list[InputFile]:
-        files = files_for(job, section.storage)
-        if name in tables:
-            return [_in_memory(name, tables[name], files, stamped=job.output is not None)]
-        return find_files(as_list(section.path), files, f"{name}.path", avoid=ours, **options)
-
-    tile_files = find("tiles", job.tiles)
+    tile_files = _list(job, tables, "tiles")
     tiles = read_tile_list(tile_files, job.tiles) if tile_files else None
     sides = []
-    for index, source in enumerate(job.sources):
-        images = bool(source.mask) and not source.columns.mask
-        files = find(SIDES[index], source, ready=source.ready, images=images)
-        sides.append(_side(index, job, files, tile_files, tiles))
+    for index, name in enumerate(SIDES):
+        sides.append(_side(index, job, _list(job, tables, name), tile_files, tiles))
     images_read = _images(job, tiles, any(side.may_have_crs for side in sides))
     return Inputs(job, tables, tile_files, tiles, images_read, (sides[0], sides[1]))
+
+
+def changed_files(inputs: Inputs) -> list[str]:
+    """The paths that are new, gone or changed since the inputs were listed. It reads no table."""
+    named = {"images": [image for image in inputs.images or () if image]}
+    named |= {side.reader.name: side.files for side in inputs.sides if side.mask_lists}
+    now = [
+        f
+        for name in ("tiles", *SIDES)
+        if name not in inputs.tables
+        for f in _list(inputs.job, {}, name)
+    ]
+    for files in filter(None, named.values()):
+        now += filter(None, look_up([file.path for file in files], files[0].files))
+    before = (file for files in inputs.by_name().values() for file in files if file.table is None)
+    stamps = [
+        {each.entry[:3] for f in files for each in (f, *f.companions)} for files in (before, now)
+    ]
+    return sorted({path for path, _, _ in stamps[0] ^ stamps[1]})
+
+
+def _list(job: Job, tables: Mapping[str, pa.Table], name: str) -> list[InputFile]:
+    section = getattr(job, name)
+    files = files_for(job, section.storage)
+    if name in tables:
+        return [_in_memory(name, tables[name], files, stamped=job.output is not None)]
+    ours = tuple(f"{job.output}/{folder}/" for folder in ("runs", "history"))
+    images = name in SIDES and bool(section.mask) and not section.columns.mask
+    ready = section.ready if name in SIDES else None
+    return find_files(
+        as_list(section.path), files, f"{name}.path", ready=ready, images=images, avoid=ours
+    )
 
 
 def _hash(value: Any) -> str:

@@ -81,9 +81,9 @@ def make_plan(executor: Executor, scratch: Scratch, inputs: Inputs) -> Plan:
     sides = tuple(map(_side_context, inputs.sides, facts, labels))
     untiled = any(side.untiled for side in sides)
     counts = [merge_counts(own.counts) for own in facts]
-    named = list(map(named_ids, facts, counts))
     tiles = stated_tiles(inputs, facts[0])
     listed = tiles is not None
+    named = [] if listed else list(map(named_ids, facts, counts))
     if listed and inputs.job.tiles.from_ != "both":
         raise InputError(
             "tiles.from is for jobs with no tile list, and this one has one. Remove it."
@@ -104,15 +104,14 @@ def make_plan(executor: Executor, scratch: Scratch, inputs: Inputs) -> Plan:
         georeferenced=True,
     )
     problems = [tile_problems("missing_file", pa.array([], pa.string()), inputs)]
+    overlapped, outlines = np.empty(0, np.int64), np.empty((0, 4, 2))
     if tiles is None:
         tiles = _tiles_of_own_grid(executor, scratch, inputs, context, facts)
-        overlapped, outlines = np.empty(0, np.int64), np.empty((0, 4, 2))
     else:
         problems += check_coverage(inputs, facts, counts, named, tiles.ids, listed)
         complete_tiles(executor, inputs, facts, tiles)
         check_georeferenced(inputs, facts, counts, tiles)
         check_sizes(inputs, tiles)
-        overlapped, outlines = np.empty(0, np.int64), np.empty((0, 4, 2))
         if untiled:
             placer: Placer = on_listed_tiles(tiles, facts, context.margin)
             place_layers(executor, Placing(context, placer, scratch), facts)

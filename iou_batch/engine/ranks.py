@@ -20,6 +20,7 @@ RECORDS_A_READ = 8192  # buckets grow with the batches, so that each read is wor
 
 
 class Bucket(NamedTuple):
+    number: int
     first: Any  # its first record; None for the first bucket
     following: Any  # the next bucket's; None for the last
     reads: Array  # (batch, first record, end record): a stretch that holds its share of each batch
@@ -35,8 +36,8 @@ def rank_predictions(
         nothing = Points(none, none * 1.0, none, none)
         return Ranked(Tally(none, np.empty((0, lanes))), nothing, nothing)
     before = [np.zeros((2, lanes), np.int64)]
-    tails = gather(executor, _count_tail, shared, buckets[:-1])
-    for bucket, counts in zip(buckets, tails, strict=False):
+    tails = gather(executor, _sort, shared, buckets)
+    for bucket, counts in zip(buckets[:-1], tails, strict=False):
         goes_on = bucket.first is not None and bucket.first["slot"] == bucket.following["slot"]
         before.append(counts + before[-1] * goes_on)
     evaluated = gather(
@@ -62,7 +63,7 @@ def _buckets(batches: Sequence[Finished]) -> list[Bucket]:
     )
     edges = [None, *samples[order[cuts[1:-1]]], None]
     reads = (np.stack([indices, firsts[n], ends[n + 1]], axis=1) for n in range(len(cuts) - 1))
-    return [Bucket(edges[n], edges[n + 1], r[r[:, 2] > r[:, 1]]) for n, r in enumerate(reads)]
+    return [Bucket(n, edges[n], edges[n + 1], r[r[:, 2] > r[:, 1]]) for n, r in enumerate(reads)]
 
 
 def _gather(shared: Shared, bucket: Bucket) -> Array:
@@ -80,17 +81,22 @@ def _gather(shared: Shared, bucket: Bucket) -> Array:
     return np.concatenate(stretches).view(kind)
 
 
-def _count_tail(shared: Shared, bucket: Bucket) -> Array:
-    """The counts in this bucket of the slot that the next one begins with."""
+def _name(bucket: Bucket) -> str:
+    return f"work/bucket-{bucket.number:06d}.ranks"
+
+
+def _sort(shared: Shared, bucket: Bucket) -> Array:
+    """Store a bucket in order. Gives its counts in the slot that the next one begins with."""
     records = _gather(shared, bucket)
-    in_slot = records["slot"] == bucket.following["slot"]
-    return ranking.count_lanes(
-        records["hits"][in_slot], records["skips"][in_slot], shared.context.rules
-    )
+    records = records.take(ranking.order_of(records))
+    shared.folder.write(_name(bucket), records.view(np.uint8).data)
+    slot = -1 if bucket.following is None else bucket.following["slot"]
+    hits, skips = (records[name][records["slot"] == slot] for name in ("hits", "skips"))
+    return ranking.count_lanes(hits, skips, shared.context.rules)
 
 
 def _evaluate(common: tuple[Shared, Tally], work: tuple[Bucket, Array]) -> Evaluated:
     (shared, truths), (bucket, before) = common, work
-    records = _gather(shared, bucket)
-    records = records.take(ranking.order_of(records))
-    return ranking.evaluate(records, before, bucket.following, truths, shared.context.breakdown)
+    context = shared.context
+    records = np.frombuffer(shared.folder.read(_name(bucket)), ranking.record_type(context.rules))
+    return ranking.evaluate(records, before, bucket.following, truths, context.breakdown)

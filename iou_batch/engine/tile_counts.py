@@ -7,9 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from iou_batch.geometry.decoding import buffers_of
 from iou_batch.kernels.compiler import Array
+from iou_batch.kernels.following import follow
 
 NO_ID = ""
+LONG_LIST = 50_000  # hashing one is most of what the driver does alone
 PLAIN_ROW_BYTES = 512  # a larger row weighs as much as several
 
 
@@ -53,5 +56,14 @@ def merge_counts(parts: Sequence[TileCounts]) -> TileCounts:
 
 def places_in(ids: pa.Array | pa.ChunkedArray, listed: pa.Array) -> Array:
     """Where each id is in a list, or -1."""
+    if (
+        len(listed) >= LONG_LIST
+        and ids.type == listed.type == pa.string()
+        and len(ids) >= len(listed) // 16
+        and not ids.null_count
+    ):
+        whole = ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+        if (followed := follow(buffers_of(whole), buffers_of(listed))) is not None:
+            return followed
     places: Array = pc.index_in(ids, listed).fill_null(-1).to_numpy().astype(np.int64)
     return places

@@ -11,9 +11,8 @@ from iou_batch.report.problems import problems_of
 from iou_batch.report.rendering import render
 from iou_batch.report.tile_scores import score_tiles
 from iou_batch.report.wording import headline
+from iou_batch.storage.run_folder import REPORT
 from iou_batch.storage.stored_run import StoredRun
-
-REPORT = "report.html"
 
 
 def write_report(run: StoredRun, to: Place | None = None) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
 
-import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from iou_batch.errors import RunError
 from iou_batch.job.settings import Storage
@@ -18,6 +18,8 @@ from iou_batch.job.settings import Storage
 REQUESTS_IN_FLIGHT = 32
 PARTIAL_SUFFIX = ".partial"
 WRITE_ATTEMPTS = 5
+
+_LOCAL = LocalFileSystem()
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -63,7 +65,7 @@ class Files:
     def filesystem(self, path: str) -> Any:
         if is_remote(path):
             return _s3().connect(self.settings)
-        return fsspec.filesystem("file")
+        return _LOCAL
 
     @contextmanager
     def reaching(self, path: str, action: str = "read") -> Iterator[Any]:
@@ -114,7 +116,7 @@ class Files:
         with self.reaching(entry.path) as fs:
             if is_remote(entry.path):
                 return cast(BinaryIO, _s3().ListedKey(fs, entry, **options))
-            return cast(BinaryIO, fs.open(entry.path, "rb", **options))
+            return cast(BinaryIO, open(entry.path, "rb"))
 
     def write(self, path: str, content: bytes | memoryview) -> None:
         """Write a file whole or not at all."""

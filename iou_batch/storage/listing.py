@@ -16,6 +16,8 @@ from iou_batch.storage.input_file import InputFile
 
 SHAPEFILE_COMPANIONS = (".dbf", ".shx", ".prj", ".cpg")
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+# Spark and Hadoop keep markers and unfinished parts under such names.
+HIDDEN = re.compile(r"/(\.|_(temporary|SUCCESS|committed|started|[a-z_]+(/|$)))")
 MOST_TO_ASK_SINGLY = 1000
 
 
@@ -73,7 +75,8 @@ def look_up(paths: Sequence[str], files: Files) -> list[InputFile | None]:
 
 
 def _suffix(entry: Entry) -> str:
-    return splitext(entry.path)[1].lower()
+    name = entry.path.rpartition("/")[2]
+    return name[name.rfind(".") :].lower() if "." in name else ""
 
 
 def _split_glob(path: str) -> tuple[str, str]:
@@ -94,15 +97,12 @@ def _list(files: Files, folder: str, pattern: str) -> list[Entry]:
 
 def _matching(entries: Iterable[Entry], folder: str, pattern: str) -> list[Entry]:
     """The files that the pattern names, or that are in a folder that it names, less the hidden."""
-    matches = re.compile(glob_translate(pattern or "*")).match
+    matches = re.compile(glob_translate(pattern)).match
     kept = []
     for entry in entries:
         steps = entry.path[len(folder) + 1 :].split("/")
-        # Spark and Hadoop keep markers and unfinished parts under such names.
-        hidden = any(
-            re.match(r"\.|_(temporary|SUCCESS|[a-z_]+$|committed|started)", s) for s in steps
-        )
-        inside = steps[0] == pattern or any(
+        hidden = HIDDEN.search(entry.path, len(folder))
+        inside = pattern in ("", steps[0]) or any(
             matches("/".join(steps[: n + 1])) for n in range(len(steps))
         )
         if inside and not hidden:

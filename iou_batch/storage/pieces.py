@@ -105,7 +105,7 @@ class Scratch:
     folder: str | None
 
     def put(self, name: str, tables: Sequence[pa.Table]) -> list[Piece]:
-        """Keep tables of one schema in one file. A task that runs twice writes the same bytes again."""
+        """Keep tables of one schema in one file. A task that runs twice writes the same bytes."""
         if self.folder is None:
             return [InMemory(table) for table in tables]
         path = f"{self.folder}/{name}.arrows"

@@ -40,6 +40,7 @@ def streamed(monkeypatch):
     """Treat small files as large ones are: read in place, in many pieces, with scratch on disk."""
     monkeypatch.setattr("iou_batch.storage.formats.parquet.SMALL_FILE_BYTES", 0)
     monkeypatch.setattr("iou_batch.storage.formats.parquet.CHUNK_BYTES", 5000)
+    monkeypatch.setattr("iou_batch.engine.tile_counts.LONG_LIST", 1)
     monkeypatch.setattr("iou_batch.engine.survey.PIECE_BYTES", 10_000)
     monkeypatch.setattr("iou_batch.engine.survey.TASK_BYTES", 30_000)
     monkeypatch.setattr("iou_batch.engine.shuffle.BUNDLE_BYTES", 20_000)
