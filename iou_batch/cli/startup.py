@@ -37,3 +37,10 @@ def lighten_startup() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on Dask's cores
     gc.set_threshold(200_000, 20, 20)  # imports make objects by the million, and no garbage
     atexit.register(gc.freeze)
+
+
+def leave_quickly() -> None:
+    """Exit with status 0, sparing the time that Python takes to unload its modules."""
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    os._exit(0)

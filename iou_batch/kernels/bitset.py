@@ -12,9 +12,9 @@ from numba.extending import intrinsic
 
 from iou_batch.kernels.compiler import Array, helper, kernel
 from iou_batch.kernels.ragged import Groups
-from iou_batch.kernels.spans import END, ROW, START, Spans
+from iou_batch.kernels.spans import END, ROW, START, Spans, seek
 
-BAND_WORDS = 1 << 11  # the planes of a band stay in a core's fastest cache
+BAND_WORDS = 1 << 13  # the planes of a band stay in a core's own cache
 ALL = np.uint64(2**64 - 1)
 
 Window = tuple[int, int, int, int]  # left, top, right, bottom
@@ -53,6 +53,22 @@ def _bring_forward(members: Array, boxes: Array, top: int, bottom: int) -> int:
 
 
 @helper
+def _set(plane: Array, first: int, length: int) -> None:
+    u = np.uint64
+    last = first + length - 1
+    word, last_word = u(first >> 6), u(last >> 6)
+    head, tail = ALL << u(first & 63), ALL >> u(~last & 63)
+    # Both ends are written even in one word: a branch here is guessed wrong too often.
+    apart = u(0) - u(word != last_word)
+    plane[word] |= head & (tail | apart)
+    plane[last_word] |= tail & apart
+    word += u(1)
+    while word < last_word:
+        plane[word] = ALL
+        word += u(1)
+
+
+@helper
 def _draw(
     starts: Array,
     spans: Array,
@@ -72,29 +88,19 @@ def _draw(
             continue
         drawn = True
         span, end = starts[item], starts[item + 1]
-        step = end - span if boxes[item, 1] < top else 0
-        while step:  # leap to the band's first row
-            if span + step <= end and spans[span + step - 1, ROW] < top:
-                span += step
-            else:
-                step >>= 1
-        for at in range(u(span), u(end)):
-            if spans[at, ROW] >= bottom:
-                break
-            first, last = max(spans[at, START], left) - left, min(spans[at, END], right) - left - 1
-            if last < first:
-                continue
-            row = (spans[at, ROW] - top) * words
-            word, last_word = u(row + (first >> 6)), u(row + (last >> 6))
-            head, tail = ALL << u(first & 63), ALL >> u(~last & 63)
-            # Both ends are written even in one word: a branch here is guessed wrong too often.
-            apart = u(0) - u(word != last_word)
-            plane[word] |= head & (tail | apart)
-            plane[last_word] |= tail & apart
-            word += u(1)
-            while word < last_word:
-                plane[word] = ALL
-                word += u(1)
+        if boxes[item, 1] < top:
+            span = seek(spans, span, end, top)
+        if boxes[item, 3] > bottom:
+            end = seek(spans, span, end, bottom)
+        if boxes[item, 0] >= left and boxes[item, 2] <= right:
+            for at in range(u(span), u(end)):
+                row = (spans[at, ROW] - top) * words
+                _set(plane, row * 64 + spans[at, START] - left, spans[at, END] - spans[at, START])
+        else:  # only hidden objects reach outside
+            for at in range(u(span), u(end)):
+                first, stop = max(spans[at, START], left), min(spans[at, END], right)
+                if first < stop:
+                    _set(plane, (spans[at, ROW] - top) * words * 64 + first - left, stop - first)
     return drawn
 
 
@@ -155,17 +161,20 @@ def _cover(
                     used |= 1 << layer
                     if width and layer < 2:
                         _keep_boundary(planes[layer, :size], words, width, planes[3], planes[4])
-            if used & 3:
-                skip = margin * words
-                first, second, hidden = planes[0, skip:], planes[1, skip:], planes[2, skip:]
-                in_a = in_b = in_both = 0
-                for word in range(size - 2 * skip):
-                    a, b = first[word] & ~hidden[word], second[word] & ~hidden[word]
-                    in_a, in_b = in_a + _count_bits(a), in_b + _count_bits(b)
-                    in_both += _count_bits(a & b)
-                areas[group, 0] += in_a
-                areas[group, 1] += in_b
-                areas[group, 2] += in_both
-            for layer in range(3):
-                for word in range(size if used >> layer & 1 else 0):
-                    planes[layer, word] = 0
+            first, second, hidden = planes[0, :size], planes[1, :size], planes[2, :size]
+            if used & 4:
+                for word in range(size):
+                    first[word] &= ~hidden[word]
+                    second[word] &= ~hidden[word]
+                    hidden[word] = 0
+            for word in range(margin * words):
+                first[word] = second[word] = first[size - 1 - word] = second[size - 1 - word] = 0
+            in_a = in_b = in_both = 0
+            for word in range(size if used & 3 else 0):
+                a, b = first[word], second[word]
+                in_a, in_b = in_a + _count_bits(a), in_b + _count_bits(b)
+                in_both += _count_bits(a & b)
+                first[word] = second[word] = 0
+            areas[group, 0] += in_a
+            areas[group, 1] += in_b
+            areas[group, 2] += in_both

@@ -105,7 +105,7 @@ def _measure(starts: Array, spans: Array, areas: Array, boxes: Array, plain: Arr
 
 
 @helper
-def _seek(spans: Array, low: int, high: int, row: int) -> int:
+def seek(spans: Array, low: int, high: int, row: int) -> int:
     """The first of the spans [low, high) that lies in or below this row."""
     if low < high and spans[low, ROW] >= row:
         return low
@@ -132,7 +132,7 @@ def _overlap(
             one, other = other, one
         a, a_end, b, b_end = starts[one], starts[one + 1], starts[other], starts[other + 1]
         b_top = spans[b, ROW]
-        a = _seek(spans, a, a_end, b_top)
+        a = seek(spans, a, a_end, b_top)
         area = 0
         if plain[other]:  # its span in any row is found by counting, with no merge
             while a < a_end:
@@ -142,7 +142,7 @@ def _overlap(
                 area += _common(spans, np.uint64(a), np.uint64(b + step))
                 a += 1
         elif a < a_end:
-            b = _seek(spans, b, b_end, spans[a, ROW])
+            b = seek(spans, b, b_end, spans[a, ROW])
             while a < a_end and b < b_end:
                 i, j = np.uint64(a), np.uint64(b)
                 rows_apart = spans[i, ROW] - spans[j, ROW]

@@ -7,10 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
-
-from fsspec.implementations.local import LocalFileSystem
 
 from iou_batch.errors import RunError
 from iou_batch.job.settings import Storage
@@ -18,8 +15,6 @@ from iou_batch.job.settings import Storage
 REQUESTS_IN_FLIGHT = 32
 PARTIAL_SUFFIX = ".partial"
 WRITE_ATTEMPTS = 5
-
-_LOCAL = LocalFileSystem()
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -62,16 +57,11 @@ class Files:
 
     settings: Storage
 
-    def filesystem(self, path: str) -> Any:
-        if is_remote(path):
-            return _s3().connect(self.settings)
-        return _LOCAL
-
     @contextmanager
     def reaching(self, path: str, action: str = "read") -> Iterator[Any]:
-        """The path's filesystem, with the failures of the enclosed requests explained."""
+        """Explains the failures of the enclosed requests. For S3, it gives the filesystem."""
         try:
-            yield self.filesystem(path)
+            yield _s3().connect(self.settings) if is_remote(path) else None
         except Exception as error:
             if is_remote(path) and (explained := _s3().explain(error, path, action)):
                 raise explained from None
@@ -109,7 +99,11 @@ class Files:
 
     def read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
         with self.reaching(path) as fs:
-            return cast(bytes, _ask(fs, "cat_file", path, start=start, end=end))
+            if is_remote(path):
+                return cast(bytes, _s3().patiently(fs, fs.cat_file, path, start=start, end=end))
+            with open(path, "rb") as file:
+                file.seek(start or 0)
+                return file.read(None if end is None else end - file.tell())
 
     def open(self, entry: Entry, **options: Any) -> BinaryIO:
         """On S3, reading fails once the key is no longer this version."""
@@ -123,7 +117,7 @@ class Files:
         for _ in range(WRITE_ATTEMPTS):  # an overlapping run may tidy the folder away
             with suppress(FileNotFoundError), self.reaching(path, "write") as fs:
                 if is_remote(path):
-                    _ask(fs, "pipe_file", path, bytes(content))
+                    _s3().patiently(fs, fs.pipe_file, path, bytes(content))
                 else:
                     _write_local(path, content)
                 return
@@ -144,7 +138,10 @@ class Files:
 
         def delete_one(path: str) -> None:
             with suppress(FileNotFoundError), self.reaching(path, "delete") as fs:
-                _ask(fs, "rm_file", path)
+                if is_remote(path):
+                    _s3().patiently(fs, fs.rm_file, path)
+                else:
+                    os.unlink(path)
 
         doomed = list(paths)
         concurrently(delete_one, doomed, remote=any(map(is_remote, doomed)))
@@ -162,17 +159,12 @@ def _s3() -> Any:
     return s3
 
 
-def _ask(fs: Any, method: str, path: str, *arguments: Any, **options: Any) -> Any:
-    request = partial(getattr(fs, method), path, *arguments, **options)
-    return _s3().patiently(fs, request) if is_remote(path) else request()
-
-
 def _local_entry(path: str, status: os.stat_result) -> Entry:
     return Entry(path, status.st_size, str(status.st_mtime_ns), status.st_mtime)
 
 
 def _local_files(folder: str, deep: bool) -> Iterator[Entry]:
-    # fsspec's own walk passes over linked and unreadable folders without a word.
+    # os.walk and fsspec's own pass over linked and unreadable folders without a word.
     with os.scandir(folder) as found:
         for item in found:
             try:

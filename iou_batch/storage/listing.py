@@ -3,10 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from posixpath import basename, commonprefix, dirname, splitext
 from urllib.parse import unquote
-
-from fsspec.utils import glob_translate
 
 from iou_batch.errors import InputError
 from iou_batch.phrases import some
@@ -85,25 +84,31 @@ def _split_glob(path: str) -> tuple[str, str]:
     return (path[: wild.start()], path[wild.start() + 1 :]) if wild else (path, "")
 
 
+@cache
+def _compile(pattern: str) -> re.Pattern[str]:
+    from fsspec.utils import glob_translate
+
+    return re.compile(glob_translate(pattern))
+
+
 def _list(files: Files, folder: str, pattern: str) -> list[Entry]:
     if not pattern or "/" in pattern or "**" in pattern:
         return files.list_files(folder)
     entries = files.list_files(folder, deep=False)
     for name in files.list_folders(folder):
-        if name == pattern or re.match(glob_translate(pattern), name):
+        if name == pattern or _compile(pattern).match(name):
             entries += files.list_files(f"{folder}/{name}")
     return sorted(entries)
 
 
 def _matching(entries: Iterable[Entry], folder: str, pattern: str) -> list[Entry]:
     """The files that the pattern names, or that are in a folder that it names, less the hidden."""
-    matches = re.compile(glob_translate(pattern)).match
     kept = []
     for entry in entries:
         steps = entry.path[len(folder) + 1 :].split("/")
         hidden = HIDDEN.search(entry.path, len(folder))
         inside = pattern in ("", steps[0]) or any(
-            matches("/".join(steps[: n + 1])) for n in range(len(steps))
+            _compile(pattern).match("/".join(steps[: n + 1])) for n in range(len(steps))
         )
         if inside and not hidden:
             kept.append(entry)
