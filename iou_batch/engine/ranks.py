@@ -16,7 +16,7 @@ from iou_batch.metrics.tally import Tally
 from iou_batch.storage.filesystem import concurrently
 
 FEWEST_RECORDS, MOST_RECORDS = 1 << 18, 1 << 22
-RECORDS_A_READ = 8192  # buckets grow with the batches, so that each read is worth its request
+RECORDS_A_READ = 2048  # buckets grow with the batches, so that each read is worth its request
 
 
 class Bucket(NamedTuple):

@@ -1,5 +1,6 @@
 """How many rows each tile id has, in the order that the ids first appear."""
 
+import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,11 +10,13 @@ import pyarrow.compute as pc
 
 from iou_batch.geometry.decoding import buffers_of
 from iou_batch.kernels.compiler import Array
-from iou_batch.kernels.following import follow
+from iou_batch.kernels.name_index import NameIndex, index_names
 
 NO_ID = ""
-LONG_LIST = 50_000  # hashing one is most of what the driver does alone
+LONG_LIST = 50_000  # from here on, a list keeps its index for as long as it lives
 PLAIN_ROW_BYTES = 512  # a larger row weighs as much as several
+
+_indexes: dict[int, NameIndex] = {}
 
 
 class TileCounts(NamedTuple):
@@ -57,13 +60,14 @@ def merge_counts(parts: Sequence[TileCounts]) -> TileCounts:
 def places_in(ids: pa.Array | pa.ChunkedArray, listed: pa.Array) -> Array:
     """Where each id is in a list, or -1."""
     if (
-        len(listed) >= LONG_LIST
-        and ids.type == listed.type == pa.string()
-        and len(ids) >= len(listed) // 16
-        and not ids.null_count
+        len(listed) < LONG_LIST
+        or ids.null_count + listed.null_count
+        or not ids.type == listed.type == pa.string()
     ):
-        whole = ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
-        if (followed := follow(buffers_of(whole), buffers_of(listed))) is not None:
-            return followed
-    places: Array = pc.index_in(ids, listed).fill_null(-1).to_numpy().astype(np.int64)
-    return places
+        places: Array = pc.index_in(ids, listed).fill_null(-1).to_numpy().astype(np.int64)
+        return places
+    if (index := _indexes.get(id(listed))) is None:
+        index = _indexes[id(listed)] = index_names(*buffers_of(listed))
+        weakref.finalize(listed, _indexes.pop, id(listed), None)
+    whole = ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+    return index.places_of(*buffers_of(whole))

@@ -4,11 +4,13 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
 import iou_batch
 from iou_batch.api.checking import check
+from iou_batch.engine.tile_counts import places_in
 from iou_batch.storage.run_folder import PART_TABLES, WHOLE_TABLES
 from tests.support import town, write_job
 
@@ -125,3 +127,11 @@ def test_pandas_and_duckdb_read_every_table(tables, tmp_path, small_batches):
         ]
     [(found,)] = duckdb.sql(f"select sum(tp) from '{result.path}/tiles/*.parquet'").fetchall()
     assert found == result.overall["tp"]
+
+
+def test_ids_are_found_in_a_long_list_as_arrow_finds_them():
+    rng = np.random.default_rng(0)
+    listed = pa.array(rng.permutation(70_000)).cast(pa.string())
+    mixed = pa.array(rng.integers(0, 90_000, 5000)).cast(pa.string())
+    ids = pa.chunked_array([listed[100:9000], mixed, listed[-50:], ["", "é"], listed[::3]])
+    assert places_in(ids, listed).tolist() == pc.index_in(ids, listed).fill_null(-1).to_pylist()

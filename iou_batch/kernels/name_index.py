@@ -1,0 +1,72 @@
+"""A hash table of names that is built once and asked many times. Arrow builds its own anew for
+every call, which was most of the driver's serial work and a third of a shuffle."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from iou_batch.kernels.compiler import Array, helper, kernel
+
+MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class NameIndex(NamedTuple):
+    text: Array
+    starts: Array
+    slots: Array  # a name's place, or -1; as many as a power of two
+
+    def places_of(self, text: Array, starts: Array) -> Array:
+        """Where each of these names is, or -1."""
+        places = np.empty(len(starts) - 1, np.int64)
+        _look_up(*self, text, starts, False, places)
+        return places
+
+
+def index_names(text: Array, starts: Array) -> NameIndex:
+    count = len(starts) - 1
+    index = NameIndex(text, starts, np.full(2 << count.bit_length(), -1, np.int32))
+    _look_up(*index, text, starts, True, np.empty(count, np.int64))
+    return index
+
+
+@helper
+def _equal(a: Array, b: Array) -> bool:
+    if len(a) != len(b):
+        return False
+    byte = len(a) - 1  # neighbours in a list mostly differ at the end
+    while byte >= 0 and a[byte] == b[byte]:
+        byte -= 1
+    return byte < 0
+
+
+@kernel
+def _look_up(
+    listed: Array,
+    list_starts: Array,
+    slots: Array,
+    text: Array,
+    starts: Array,
+    insert: bool,
+    places: Array,
+) -> None:
+    place, in_order = -1, False
+    for index in range(len(places)):
+        name = text[starts[index] : starts[index + 1]]
+        # Names that come in the list's order need no hashing, and miss no cache.
+        if in_order and place + 2 < len(list_starts):
+            following = listed[list_starts[place + 1] : list_starts[place + 2]]
+            if _equal(name, following):
+                place = places[index] = place + 1
+                continue
+        code = np.uint64(0)
+        for byte in range(len(name)):
+            code = (code ^ np.uint64(name[byte])) * MIXER
+        slot, before = np.int64(code >> np.uint64(32)) & len(slots) - 1, place
+        while True:
+            place = slots[slot]
+            if place < 0 or _equal(name, listed[list_starts[place] : list_starts[place + 1]]):
+                break
+            slot = slot + 1 & len(slots) - 1
+        if insert and place < 0:
+            slots[slot] = index
+        places[index], in_order = place, 0 < place - before < 16
