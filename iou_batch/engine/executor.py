@@ -151,8 +151,8 @@ class Threads:
     def __init__(self, remote: bool = False) -> None:
         from dask.system import CPU_COUNT
 
-        # Half of the threads may be waiting on the network.
-        self.threads = CPU_COUNT * 2 if remote else CPU_COUNT
+        # A third of the threads may be waiting on the network.
+        self.threads = CPU_COUNT + -(-CPU_COUNT // 2) if remote else CPU_COUNT
 
     def run(self, data: list[Any], tasks: list[Any], done: Callable[[Any, Any], None]) -> None:
         from dask.threaded import get
