@@ -66,6 +66,8 @@ def precompile() -> None:
         for (kind, full), values in product(FULL_PIXELS.items(), ("binary", "probability")):
             cv2.imwrite(mask := f"{folder}/1.tif", np.eye(SIDE, dtype=kind) * full)
             score(mask, mask, set={f"{side}.mask.values": values for side in SIDES})
+        cv2.imwrite(mask := f"{folder}/1.png", np.eye(SIDE, dtype=np.uint8))
+        score(mask, mask)
         with open(coco := f"{folder}/results.json", "w") as file:
             runs = {"size": [SIDE, SIDE], "counts": "0P8"}
             json.dump([{"image_id": 1, "category_id": 1, "score": 1, "segmentation": runs}], file)

@@ -44,6 +44,8 @@ def as_numbers(column: pa.Array, where: str, decimal_comma: bool = False) -> pa.
 
 def as_flags(column: pa.Array, where: str) -> pa.Array:
     """Null is false."""
+    if column.type == pa.bool_() and not column.null_count:
+        return column
     if pa.types.is_boolean(column.type) or pa.types.is_integer(column.type):
         return column.cast(pa.bool_()).fill_null(False)
     words = pc.utf8_lower(as_text(column, where)).fill_null("false")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from posixpath import basename, splitext
 from typing import Any, BinaryIO
 
@@ -29,11 +29,11 @@ class InputFile:
     def path(self) -> str:
         return self.entry.path
 
-    @property
+    @cached_property
     def stem(self) -> str:
         return splitext(basename(self.path))[0]
 
-    @property
+    @cached_property
     def suffix(self) -> str:
         return splitext(self.path)[1].lower()
 

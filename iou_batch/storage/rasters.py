@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from iou_batch.errors import InputError
+from iou_batch.storage.grey_png import read_grey_png
 from iou_batch.storage.input_file import InputFile
 
 BAND_PIXELS = 2**24
@@ -17,8 +18,7 @@ HEADER_BLOCK_BYTES = 2**15
 PIXEL_BLOCK_BYTES = 2**22
 
 PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
-PNG_HEADER = struct.Struct(f">{len(PNG_START)}xIIBB")
-PNG_GREY = 0
+PNG_HEADER = struct.Struct(f">{len(PNG_START)}xII")
 
 Pixels = npt.NDArray[Any]
 Window = tuple[tuple[int, int], tuple[int, int]]  # rows, then columns
@@ -34,8 +34,6 @@ class Header(NamedTuple):
 class _PngHeader(NamedTuple):
     width: int
     height: int
-    bits: int
-    colour_type: int
 
 
 def open_raster(
@@ -116,18 +114,9 @@ def _png_header(content: bytes) -> _PngHeader | None:
 
 
 def _small_grey_png(file: InputFile, width: int, height: int) -> Pixels | None:
-    """The usual mask, by OpenCV, which is quicker than GDAL. None for any other file."""
     if file.suffix != ".png" or max(width * height, file.entry.size) > BAND_PIXELS:
         return None
-    content = file.read()
-    png = _png_header(content)
-    # OpenCV stretches values of under 8 bits, and drops the nodata value that tRNS holds.
-    if not png or png.colour_type != PNG_GREY or png.bits < 8 or b"tRNS" in content:
-        return None
-    _check_size(file, (png.width, png.height), (width, height))
-    import cv2
-
-    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    return read_grey_png(file.read(), width, height)
 
 
 def _check_size(file: InputFile, found: tuple[int, int], expected: tuple[int, int]) -> None:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from iou_batch import score
+from iou_batch.storage.grey_png import read_grey_png
 from tests.support import box, counts, rows
 
 SIZE = 80
@@ -77,3 +78,15 @@ def test_the_kept_geometry_of_a_mask_is_its_pixels(tmp_path):
     assert kept.crs is None
     assert kept.is_valid.all()
     assert kept.area.tolist() == kept["area"].tolist()
+
+
+@pytest.mark.parametrize("kind", ["NONE", "SUB", "UP", "AVG", "PAETH"])
+def test_grey_pngs_read_as_written_under_every_filter(kind):
+    rng = np.random.default_rng(0)
+    pixels = rng.integers(0, 256, (150, 131), np.uint8) * (rng.random((150, 131)) < 0.7)
+    options = [cv2.IMWRITE_PNG_FILTER, getattr(cv2, f"IMWRITE_PNG_FILTER_{kind}")]
+    content = cv2.imencode(".png", pixels, options)[1].tobytes()
+    assert np.array_equal(read_grey_png(content, 131, 150), pixels)
+    for at in rng.integers(8, len(content) - 12, 50):
+        flipped = content[:at] + bytes([content[at] ^ 4]) + content[at + 1 :]
+        assert read_grey_png(content[:at], 131, 150) is read_grey_png(flipped, 131, 150) is None

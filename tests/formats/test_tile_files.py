@@ -1,6 +1,7 @@
 """xBD and DOTA."""
 
 import json
+import struct
 
 import pytest
 
@@ -9,7 +10,7 @@ from iou_batch.storage.formats import dota, json_files
 from tests.formats.reading import chunks_of, columns_of, written
 
 CORNERS = "1 2 5 2 5 6.5 1 6.5"
-RING = [[1, 2], [5, 2], [5, 6.5], [1, 6.5]]
+RING = struct.pack("<BIII8d", 1, 3, 1, 4, 1, 2, 5, 2, 5, 6.5, 1, 6.5)
 
 
 def test_xbd(tmp_path):
@@ -42,9 +43,10 @@ def test_dota_labels(tmp_path):
     assert columns == {
         "geometry": [RING] * 4,
         "class": ["plane", "ship", "ship", "ship"],
-        "score": ["0", "1", "2", None],
-        "ignore": ["0", "1", "1", "0"],
+        "ignore": [False, True, True, False],
     }
+    scored = columns_of(dota.read, written(tmp_path / "P2.txt", f"{CORNERS} ship 0.25"))
+    assert scored["score"] == ["0.25"]
 
 
 @pytest.mark.parametrize(("task", "shape"), [("Task1", CORNERS), ("Task2", "1 2 5 6.5")])

@@ -6,6 +6,7 @@ Task2_<class>.txt      tile score xmin ymin xmax ymax
 """
 
 import re
+import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from iou_batch.errors import InputError
-from iou_batch.storage.formats.building import Array, numbers, rings, texts
+from iou_batch.geometry.decoding import from_buffers
+from iou_batch.storage.formats.building import Array, numbers, texts
 from iou_batch.storage.formats.chunk import Chunk, Request
 from iou_batch.storage.formats.text import blank_file, in_chunks, read_utf8
 from iou_batch.storage.input_file import InputFile
@@ -21,7 +23,9 @@ from iou_batch.storage.input_file import InputFile
 RESULTS_NAME = re.compile(r"task([12])_(.+)", re.IGNORECASE)
 HEADER_LINE = re.compile(r"\s*(imagesource|gsd|acquisition dates?)\s*:", re.IGNORECASE)
 CORNERS = "x1 y1 x2 y2 x3 y3 x4 y4"
-CUT_BY_SPLITTING = "2"  # the difficulty that DOTA's tools give an object cut by a tile's edge
+DIFFICULT = {None: False, "0": False, "1": True, "2": True}  # 2: cut by a tile's edge
+WKB_HEADER = struct.pack("<BIII", 1, 3, 1, 4)  # a polygon of one ring of four points, left open
+QUADRILATERAL = np.dtype([("header", "V13"), ("corners", "<f8", 8)])
 
 
 class Layout(NamedTuple):
@@ -56,10 +60,11 @@ def _labels(file: InputFile, lines: Sequence[Line]) -> Chunk:
     rows, corners = _parse(file, lines, LABELS)
     columns = {"geometry": _quadrilaterals(corners), "class": texts([row[8] for row in rows])}
     last = [row[9] if len(row) == 10 else None for row in rows]
-    if any(last):
-        # Truth uses only the one and predictions only the other; as text, each is checked then.
-        columns["score"] = texts(last)
-        columns["ignore"] = texts(["1" if v == CUT_BY_SPLITTING else v or "0" for v in last])
+    if not set(last) <= DIFFICULT.keys():
+        # Predictions use only the one. In a truth, the other is then refused as no flag.
+        columns["score"] = columns["ignore"] = texts(last)
+    elif any(last):
+        columns["ignore"] = numbers(np.array([DIFFICULT[flag] for flag in last]))
     return Chunk(pa.table(columns), geometry="geometry")
 
 
@@ -77,7 +82,11 @@ def _results(file: InputFile, lines: Sequence[Line], layout: Layout, class_name:
 
 
 def _quadrilaterals(corners: Array) -> pa.Array:
-    return rings(np.arange(0, len(corners) // 2 + 1, 4), corners)
+    """As WKB, which the engine takes as it is."""
+    values = np.empty(len(corners) // 8, QUADRILATERAL)
+    values["header"], values["corners"] = WKB_HEADER, corners.reshape(-1, 8)
+    offsets = np.arange(len(values) + 1) * QUADRILATERAL.itemsize
+    return from_buffers(pa.large_binary(), values.view(np.uint8), offsets)
 
 
 def _parse(file: InputFile, lines: Sequence[Line], layout: Layout) -> tuple[list[list[str]], Array]:
