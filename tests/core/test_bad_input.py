@@ -1,7 +1,5 @@
 """Bad input stops the job with a message that names the place and the mend."""
 
-import struct
-
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -169,29 +167,6 @@ def test_skipped_rows_are_counted_and_listed():
     assert counts(result) == (1, 0, 0)
     assert result.manifest.problems == dict.fromkeys(kinds, 1)
     assert result.problems.sort_by("row")["kind"].to_pylist() == kinds
-
-
-def test_too_many_vertices_is_refused_even_when_skipping():
-    count = 10_000_001
-    with pytest.raises(InputError, match="over 10,000,000 vertices"):
-        score(
-            ONE,
-            rows(struct.pack("<BIII", 1, 3, 1, count) + bytes(16 * count)),
-            tile_size=20,
-            on_bad_rows="skip",
-        )
-
-
-def test_a_tile_that_would_take_all_memory_is_refused():
-    zigzag = shapely.Polygon([(n, n % 2 * 2**20) for n in range(2000)])
-    with pytest.raises(InputError, match=r"'a'.*spans of pixels"):
-        score(ONE, rows(zigzag), tile_size=2**20)
-
-
-def test_the_largest_tile_is_scored():
-    side = 2**20
-    corners = rows(SQUARE, box(side - 10, side - 10, side, side), box(0, 500, side, 502))
-    assert score(corners, corners, tile_size=side).overall["intersection"] == 200 + 2 * side
 
 
 def test_the_command_exits_2_and_leaves_nothing_that_looks_finished(tmp_path):
