@@ -130,7 +130,7 @@ def test_one_id_for_two_categories_is_refused(tmp_path):
         ('{"shapes": []}', "its keys are 'shapes'"),
         ("3", "Expected `object`"),
         ("[" * 5000, "Expected `object`"),
-        ('{"a":' * 5000, "nested too deeply"),
+        pytest.param('{"a":' * 200_000, "nested too deeply", id="deep"),
         (" \n", "is empty"),
     ],
     ids=lambda value: value[:20],
