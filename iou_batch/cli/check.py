@@ -18,11 +18,7 @@ EXAMPLES_OF_A_KIND = 3
 
 
 @click.command()
-@click.argument("job_file", metavar="JOB")
-@options.output
-@options.settings
-@options.workers
-@options.scheduler
+@options.job
 @date_option()
 @log_format
 def check(job_file: str, date: str | None, **overrides: Any) -> None:

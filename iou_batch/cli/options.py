@@ -1,11 +1,14 @@
 """Options that several commands share."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 if TYPE_CHECKING:
     from iou_batch.job.settings import Job
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 
 def _parse_settings(
@@ -42,6 +45,12 @@ workers = click.option(
     "--workers", type=click.IntRange(1), metavar="N", help="Start N worker processes."
 )
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster.")
+
+
+def job(command: Command) -> Command:
+    """The job file's argument, and the options that `load_job` takes."""
+    job_file = click.argument("job_file", metavar="JOB")
+    return job_file(output(settings(workers(scheduler(command)))))
 
 
 def load_job(

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 LOG_FORMAT = "IOU_BATCH_LOG_FORMAT"
 
-Command = TypeVar("Command", bound=Callable[..., None])
 
 log_format = click.option(
     "--log-format",
@@ -35,16 +34,12 @@ log_format = click.option(
 
 def date_option(
     help: str = "Fills {date} in paths: 2025-03-31, yesterday, or today (the default).",
-) -> Callable[[Command], Command]:
+) -> Callable[[options.Command], options.Command]:
     return click.option("--date", metavar="DATE", help=help)
 
 
 @click.command()
-@click.argument("job_file", metavar="JOB")
-@options.output
-@options.settings
-@options.workers
-@options.scheduler
+@options.job
 @date_option("Fills {date} in paths: 2025-03-31, FIRST..LAST, yesterday, or today (the default).")
 @click.option("--force", is_flag=True, help="Score again, even if this run is finished.")
 @options.as_json

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from iou_batch.engine.boundaries import boundary_areas
 from iou_batch.engine.context import Batch, Context
@@ -89,8 +90,10 @@ def measure_batch(context: Context, batch: Batch, tables: list[pa.Table]) -> Mea
     geometry = geometry_column(context, batch, rows, as_given) if as_given else None
     # The benchmarks do not cut objects to their tile, but fragments must add up to the whole.
     uncut = bool(context.rules.protocol) and not context.untiled
+    # Bands that need a margin are measured below, on a larger canvas.
+    rules = replace(context.rules, boundary_width=None) if context.margin else context.rules
     scene, cells, confused, repaired = measure(
-        rows, outlines, sizes, context.rules, context.breakdown.pooled, uncut
+        rows, outlines, sizes, rules, context.breakdown.pooled, uncut
     )
     if context.margin:
         cells.boundary_areas = boundary_areas(context, batch, loaded)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from iou_batch.engine.inputs import Inputs, Side
 from iou_batch.engine.survey import Facts
-from iou_batch.engine.tile_counts import NO_ID, TileCounts, merge_counts, places_in
+from iou_batch.engine.tile_counts import NO_ID, TileCounts, places_in
 from iou_batch.errors import InputError
 from iou_batch.job.settings import SIDES
 from iou_batch.kernels.compiler import Array
@@ -128,7 +128,7 @@ def _missing_files(inputs: Inputs, side: Side, facts: Facts, ids: pa.Array) -> p
     return tile_problems("missing_file", missing, inputs)
 
 
-def check_layers(inputs: Inputs, facts: Sequence[Facts]) -> None:
+def check_layers(inputs: Inputs, facts: Sequence[Facts], counts: Sequence[TileCounts]) -> None:
     """Untiled objects far from the tiles, or from the other layer, suggest a wrong CRS."""
     job = inputs.job
     if job.scoring.allow_uncovered:
@@ -142,7 +142,7 @@ def check_layers(inputs: Inputs, facts: Sequence[Facts]) -> None:
                 f"Check its CRS ({side.reader.name}.crs). If it is larger than the tiles, set "
                 + ("tiles.subset = true." if own.counts else "scoring.allow_uncovered = true.")
             )
-    truth, predicted = (merge_counts(own.counts).ids for own in facts)
+    truth, predicted = (own.ids for own in counts)
     apart = len(truth) and len(predicted) and not pc.any(pc.is_in(truth, predicted)).as_py()
     if apart and inputs.tiles is None:
         raise InputError(

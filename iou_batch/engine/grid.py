@@ -18,6 +18,7 @@ from iou_batch.geometry.decoding import decode
 from iou_batch.geometry.georeference import Frames, parse_crs, reproject, same_crs
 from iou_batch.job.settings import MAX_TILE_SIDE, Tiles
 from iou_batch.kernels.compiler import Array
+from iou_batch.kernels.polygons import corners_of
 from iou_batch.kernels.ragged import expand
 from iou_batch.metrics.records import split_source
 from iou_batch.storage.pieces import Piece
@@ -107,7 +108,7 @@ def _first_boxes(_: None, piece: Piece) -> tuple[Array, int]:
 
 
 def _reproject_boxes(boxes: Array, source: str, target: str) -> Array:
-    corners = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 2)
+    corners = corners_of(boxes).reshape(-1, 2)
     moved = bounds_of(reproject(corners, source, target).reshape(-1, 4, 2))
     # The sides of a box as large as a country bend by more than a margin allows for.
     if len(large := np.flatnonzero((moved[:, 2:] - moved[:, :2]).max(axis=1, initial=0) > 50_000)):

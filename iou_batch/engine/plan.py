@@ -120,8 +120,8 @@ def make_plan(executor: Executor, scratch: Scratch, inputs: Inputs) -> Plan:
                 tile_problems("overlapping_tile", tiles.ids.take(np.unique(overlapped)), inputs)
             )
     if untiled:
-        check_layers(inputs, facts)
         counts = [merge_counts(own.counts) for own in facts]
+        check_layers(inputs, facts, counts)
     groups, blocks = _blocks(tiles, context.rules)
     context = replace(
         context,

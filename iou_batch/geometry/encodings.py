@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from iou_batch.geometry.decoding import encode
 from iou_batch.kernels.compiler import Array
-from iou_batch.kernels.polygons import from_rings, from_starts
+from iou_batch.kernels.polygons import corners_of, from_rings, from_starts
 from iou_batch.kernels.ragged import starts_of
 
 BOX_FIELDS = ("xmin", "ymin", "xmax", "ymax")
@@ -58,7 +58,7 @@ def as_bytes(array: pa.Array) -> pa.Array | None:
 
 def boxes_as_bytes(sides: Sequence[pa.Array]) -> pa.Array:
     boxes = np.stack([_numbers(side) for side in sides], axis=1)
-    rectangles = encode(from_rings(boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]))
+    rectangles = encode(from_rings(corners_of(boxes)))
     backward = (boxes[:, :2] > boxes[:, 2:]).any(axis=1)
     if backward.any():
         rectangles = pc.if_else(backward, pa.scalar(BACKWARD_BOX, pa.large_binary()), rectangles)

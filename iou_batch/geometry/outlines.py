@@ -7,6 +7,7 @@ import numpy as np
 from iou_batch.kernels import spans
 from iou_batch.kernels.compiler import Array
 from iou_batch.kernels.polygons import Polygons, from_boxes
+from iou_batch.kernels.ragged import starts_of
 from iou_batch.kernels.spans import END, ROW, START, Spans
 
 
@@ -42,7 +43,7 @@ class Outlines(NamedTuple):
         """With each object of the chosen (a mask) replaced by its bounding box."""
         polygons = self.polygons.replace(np.flatnonzero(chosen), from_boxes(self.boxes()[chosen]))
         lengths = np.diff(self.pixels.starts)
-        starts = np.append(0, np.cumsum(lengths * ~chosen))
+        starts = starts_of(lengths * ~chosen)
         return Outlines(polygons, Spans(starts, self.pixels.spans[np.repeat(~chosen, lengths)]))
 
     def as_polygons(self) -> Polygons:

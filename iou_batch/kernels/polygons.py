@@ -77,9 +77,14 @@ def from_rings(rings: Array) -> Polygons:
     return from_starts(xy, each * rings.shape[1], each, each)
 
 
+def corners_of(boxes: Array) -> Array:
+    """(boxes, 4, 2), in order around each box."""
+    return boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+
+
 def from_boxes(boxes: Array) -> Polygons:
     """Rectangles. A box that is inside out gives an object with no part."""
-    polygons = from_rings(boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
+    polygons = from_rings(corners_of(boxes))
     return polygons._replace(end_part=polygons.end_part - (boxes[:, 0] > boxes[:, 2]))
 
 

@@ -7,6 +7,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from iou_batch.kernels.ragged import starts_of
+
 Array = npt.NDArray[Any]
 
 
@@ -46,7 +48,7 @@ def rings(offsets: Array, coordinates: Array) -> pa.Array:
 
 def offsets_of(pieces: Iterable[Sized]) -> Array:
     """Where each piece starts when they are laid end to end, and where the last one ends."""
-    return np.concatenate(([0], np.fromiter(map(len, pieces), np.int64).cumsum()))
+    return starts_of(np.fromiter(map(len, pieces), np.int64))
 
 
 def _validity(values: Sequence[object]) -> Array | None:
