@@ -10,11 +10,12 @@ from iou_batch.outputs.stored_run import StoredRun
 from iou_batch.tracking.history import (
     PathLike,
     locate,
+    of_other_jobs,
     open_run,
     read_history,
     recorded_run,
 )
-from iou_batch.tracking.record import Record
+from iou_batch.tracking.record import PastRecord
 
 if TYPE_CHECKING:
     from iou_batch.tracking.comparison import Comparison
@@ -44,10 +45,11 @@ def compare(
     return compare_runs(*two_runs(a, b, storage), draws=draws, seed=seed)
 
 
-def records_of(output: PathLike, storage: Storage | None = None) -> list[Record]:
+def records_of(output: PathLike, storage: Storage | None = None) -> list[PastRecord]:
     location = locate(output, storage)
-    if not (records := read_history(location.files, location.output) if location.output else []):
-        raise InputError(f"There is no history at {location.output or output}.")
+    files, folder, name = location.files, location.output, location.name
+    if not (records := read_history(files, folder, name) if folder else []):
+        raise InputError(f"There is no history at {folder or output}.{of_other_jobs(location)}")
     return records
 
 

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from iou_batch.cli import (
+    accept,
     check,
     clean,
     compare,
@@ -81,6 +82,7 @@ for command in (
     report.report,
     view.view,
     schedule.schedule,
+    accept.accept,
     clean.clean,
 ):
     cli.add_command(command)

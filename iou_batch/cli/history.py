@@ -16,7 +16,7 @@ from iou_batch.cli.text import aligned, printable
 def history(output: str, last: int | None, as_json: bool) -> None:
     """List every run's headline scores and their changes.
 
-    OUTPUT is an output folder or a job file.
+    OUTPUT is an output folder or a job file, which stands for the runs of its name.
     """
     import msgspec
 
@@ -28,9 +28,9 @@ def history(output: str, last: int | None, as_json: bool) -> None:
         click.echo(json.dumps({"runs": msgspec.to_builtins(rows)}, indent=1))
         return
     shown = [name for name in TRACKED if any(name in tracked_scores(row) for row in rows)]
-    header = ["date", "started (UTC)", "run", "status", "tiles"]
+    header = ["date", "started (UTC)", "name", "run", "status", "tiles"]
     header += [title for name in shown for title in (SCORES[name].heading, "change")]
-    click.echo(aligned(header, (_cells(row, shown) for row in rows), 4))
+    click.echo(aligned(header, (_cells(row, shown) for row in rows), 5))
     notes = [f"{row['date']} {row['run']}: {note}" for row in rows for note in _notes(row)]
     if notes:
         click.echo("\n".join(["", *map(printable, dict.fromkeys(notes))]))
@@ -41,10 +41,10 @@ def signed(change: float | None) -> str | None:
 
 
 def _cells(row: dict[str, Any], shown: list[str]) -> list[Any]:
-    status = "ok" if row["passed"] else "FAILED"
+    status = ("ok" if row["passed"] else "FAILED") + (", accepted" if row["accepted"] else "")
     scores = [cell for name in shown for cell in (row[name], signed(row[f"{name}_change"]))]
     started = f"{row['started']:%Y-%m-%d %H:%M:%S}"
-    return [row["date"], started, row["run"], status, row["tiles"], *scores]
+    return [row["date"], started, row["name"], row["run"], status, row["tiles"], *scores]
 
 
 def _notes(row: dict[str, Any]) -> list[str]:

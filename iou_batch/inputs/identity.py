@@ -17,7 +17,7 @@ from iou_batch.outputs.manifest import InputRecord, Manifest
 from iou_batch.storage.files import Entry
 from iou_batch.version import __version__
 
-BEARS_ON_NO_SCORE = ("name", "output", "cluster", "storage", "schedule", "gates")
+BEARS_ON_NO_SCORE = ("name", "output", "cluster", "storage", "schedule", "gates", "overridden")
 FILES_IN_THE_MANIFEST = 100
 
 Stamp = tuple[str, int, str]  # path, size and version

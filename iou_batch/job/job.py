@@ -11,6 +11,9 @@ from iou_batch.job.settings import Settings
 class Job(Settings, frozen=True):
     """A job file's settings. Make one with `Job.load` or `Job.from_dict`."""
 
+    # The keys of the file's inputs that were set to something else. Its run is an experiment.
+    overridden: tuple[str, ...] = ()
+
     @staticmethod
     def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> "Job":
         """Read a job file. `set` overrides its keys, as in `{"scoring.stencil": "exact"}`."""

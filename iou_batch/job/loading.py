@@ -30,9 +30,10 @@ def load_settings(
     file = Path(path)
     try:
         settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        return build_settings(
-            kind, {"name": file.stem, **settings}, overrides, str(file.absolute().parent)
-        )
+        folder = str(file.absolute().parent)
+        job = build_settings(kind, {"name": file.stem, **settings}, overrides, folder)
+        changed = (key for key in overrides if _changes_an_input(settings, key, overrides[key]))
+        return replace(job, overridden=tuple(changed))
     except OSError as error:
         raise InputError(f"Cannot read the job file {path}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -97,6 +98,13 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):  # numpy's numbers and arrays
         return value.tolist()
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _changes_an_input(tree: Any, key: str, value: Any) -> bool:
+    names = key.split(".")
+    for name in names:
+        tree = tree.get(name) if isinstance(tree, dict) else None
+    return names[0] in INPUTS and names[1:2] != ["storage"] and tree != _plain(value)
 
 
 def _override(tree: dict[str, Any], key: str, value: Any) -> None:

@@ -56,6 +56,7 @@ class Manifest(msgspec.Struct, frozen=True):
     figures: dict[str, float | None] | None  # the protocol's own
     files: Seals  # every other file of the run; none in format 1
     readings: dict[str, Reading] = {}  # of each side; none before release 0.4
+    truth_tiles: int | None = None  # that the truth answers for; None if the job made its own tiles
 
     @property
     def zone_columns(self) -> list[str]:
@@ -75,7 +76,10 @@ class _Version(msgspec.Struct):
 
 
 def check_format_version(content: bytes, path: str) -> None:
-    version = msgspec.json.decode(content, type=_Version).format_version
+    check_format_is_known(msgspec.json.decode(content, type=_Version).format_version, path)
+
+
+def check_format_is_known(version: int, path: str) -> None:
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, and this iou-batch reads up to "

@@ -7,6 +7,8 @@ import xxhash
 
 from iou_batch.errors import RunError
 
+CHECKSUM_LENGTH = 16
+
 
 class Seal(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     size: int
@@ -27,6 +29,17 @@ class Damaged(RunError):
 
 def checksum_of(content: bytes | memoryview) -> str:
     return xxhash.xxh3_64_hexdigest(content)
+
+
+def sealed_bytes(body: bytes) -> bytes:
+    return checksum_of(body).encode() + body
+
+
+def unsealed(content: bytes) -> bytes:
+    checksum, body = content[:CHECKSUM_LENGTH], content[CHECKSUM_LENGTH:]
+    if checksum != checksum_of(body).encode():
+        raise Damaged("its checksum does not hold")
+    return body
 
 
 def sealed_json(value: Any, indent: int = 1) -> bytes:

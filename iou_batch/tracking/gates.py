@@ -7,11 +7,19 @@ from iou_batch.errors import InputError
 from iou_batch.job.job import Job
 from iou_batch.job.settings import Gates, Limits
 from iou_batch.metrics.registry import GOALS, SCORES
-from iou_batch.phrases import did_you_mean
-from iou_batch.tracking.differences import OF_THE_MODEL, differences
-from iou_batch.tracking.record import RUN_ID, Check, Record, Scope, Verdict
+from iou_batch.phrases import did_you_mean, some
+from iou_batch.tracking.baselines import (
+    Earlier,
+    among,
+    earlier_than,
+    other_rules,
+    pinned_run,
+    truth_lost,
+)
+from iou_batch.tracking.differences import differences
+from iou_batch.tracking.record import RUN_ID, Check, PastRecord, Record, Scope, Verdict
 
-MOVING_BASELINES = ("best", "last")
+ACCEPT = "run `iou-batch accept` to start from it"
 ROUNDING = 1e-12  # 0.8 - 0.7 is more than 0.1
 
 
@@ -42,10 +50,6 @@ def drop_gates(gates: Gates) -> list[Gate]:
     return [gate for gate in each_gate(gates) if gate.kind == "max_drop"]
 
 
-def pinned_run(gates: Gates) -> str | None:
-    return None if gates.baseline in MOVING_BASELINES else gates.baseline
-
-
 def check_gates(job: Job) -> None:
     """Refuse the gates that could never be judged."""
     if (run := pinned_run(job.gates)) is not None and not RUN_ID.fullmatch(run):
@@ -74,68 +78,57 @@ def _fault(gate: Gate, job: Job) -> str | None:
     return None
 
 
-def judge(record: Record, history: Sequence[Record]) -> Verdict | None:
-    """None if the record's job has no gates."""
+def check_scopes(
+    gates: Gates, classes: Sequence[str], groups: Sequence[tuple[str, str | None]]
+) -> None:
+    """Refuse the gates on a class or a group that a planned run cannot have."""
+    for gate in each_gate(gates):
+        class_, column, value = gate.scope
+        known = classes if column is None else [v for c, v in groups if c == column and v]
+        if (name := class_ or value) is not None and name not in known:
+            kind = "class" if column is None else "group"
+            raise InputError(
+                f"{gate.setting}: the job has no such {kind}. {did_you_mean(name, known)}"
+            )
+
+
+def judge(record: Record, history: Sequence[PastRecord]) -> Verdict | None:
+    """None if the record's job has no gates. `history` may hold other jobs' records too."""
     gates = list(each_gate(record.limits))
     if not gates:
         return None
-    earlier = _earlier(record, history) if drop_gates(record.limits) else []
-    alike = [each for each in earlier if not _other_rules(each, record)]
-    checks, used = [], []
+    checks, notes = list[Check](), list[str]()
+    earlier, pinned = earlier_than(record, history), pinned_run(record.limits)
     for gate in gates:
+        baseline: Record | None = None
         if gate.kind == "min":
             checks.append(_check_min(gate, record))
-        elif pinned_run(record.limits):
-            checks.append(_check_pinned(gate, record, earlier))
-            used += alike[-1:]
+        elif pinned:
+            baseline = next((each for each in (record, *history[::-1]) if each.run == pinned), None)
+            checks.append(_check_pinned(gate, record, baseline))
         else:
-            baseline = _baseline(gate, record.limits, alike)
-            checks.append(_check_drop(gate, record, baseline))
-            used += [baseline] if baseline else []
-    notes = [note for baseline in used for note in _notes_on_baseline(baseline, record)]
-    if (left_out := len(earlier) - len(alike)) and not pinned_run(record.limits):
-        change = next(filter(None, (_other_rules(each, record) for each in reversed(earlier))))
-        notes.append(f"Earlier runs under other rules are no baseline: {left_out:,} ({change}).")
+            baseline = earlier.baseline(gate.scope, gate.score, record.limits.baseline)
+            checks.append(_check_moving(gate, record, baseline, earlier))
+        notes += _notes_on_baseline(baseline, record) if baseline else ()
+    if drop_gates(record.limits) and not pinned:
+        notes += _notes_on_history(record, history, earlier)
     return Verdict(all(check.passed for check in checks), checks, list(dict.fromkeys(notes)))
 
 
-def baselines(gates: Gates, record: Record, history: Sequence[Record]) -> set[str]:
+def baselines(gates: Gates, record: Record, history: Sequence[PastRecord]) -> set[str]:
     """The runs that this record was held against, and that one like it would be next."""
     runs = {check.baseline_run for check in record.gates.checks} if record.gates else set()
-    alike = [each for each in history if each.passed and not _other_rules(each, record)]
     if run := pinned_run(gates):
         runs.add(run)
     else:
-        chosen = (_baseline(gate, gates, alike) for gate in drop_gates(gates))
+        earlier = among(history, record)
+        chosen = (earlier.baseline(g.scope, g.score, gates.baseline) for g in drop_gates(gates))
         runs |= {each.run for each in chosen if each}
     return {run for run in runs if run}
 
 
-def _earlier(record: Record, history: Sequence[Record]) -> list[Record]:
-    if run := pinned_run(record.limits):
-        return [each for each in (*history, record) if each.run == run][-1:]
-    # Not the run's own records, or a gate that was tightened would pass on a retry.
-    return [
-        each
-        for each in history
-        if each.passed and each.order <= record.order and each.run != record.run
-    ]
-
-
-def _other_rules(a: Record, b: Record) -> str:
-    changed = differences((a.rules, a.selection), (b.rules, b.selection))
-    return "; ".join(text for key, text in changed.items() if not key.startswith(OF_THE_MODEL))
-
-
 def _value(gate: Gate, record: Record) -> float | None:
     return record.scores(gate.scope).get(gate.score)
-
-
-def _baseline(gate: Gate, gates: Gates, candidates: Sequence[Record]) -> Record | None:
-    scored = [each for each in reversed(candidates) if _value(gate, each) is not None]
-    if gates.baseline == "last":
-        scored = scored[:1]
-    return max(scored, key=lambda each: _value(gate, each) or 0, default=None)
 
 
 def _outcome(
@@ -172,25 +165,38 @@ def _check_min(gate: Gate, record: Record) -> Check:
     return _outcome(gate, record, passed, f"is {value:.4f}, {side} the minimum of {gate.limit:g}.")
 
 
-def _check_pinned(gate: Gate, record: Record, pinned: Sequence[Record]) -> Check:
+def _check_pinned(gate: Gate, record: Record, pinned: Record | None) -> Check:
     """A pinned baseline that cannot serve would never be replaced, so its gate may not pass."""
     if not pinned:
         why = "is not in the history"
-    elif change := _other_rules(pinned[0], record):
+    elif change := other_rules(pinned, record):
         why = f"was scored under other rules ({change})"
-    elif _value(gate, pinned[0]) is None:
+    elif _value(gate, pinned) is None:
         why = "has no such score"
     else:
-        return _check_drop(gate, record, pinned[0])
+        return _check_drop(gate, record, pinned, "set gates.baseline to this run's id")
     run = record.limits.baseline
     return _outcome(gate, record, False, f"cannot be compared: the baseline {run} {why}.")
 
 
-def _check_drop(gate: Gate, record: Record, baseline: Record | None) -> Check:
+def _check_moving(gate: Gate, record: Record, baseline: Record | None, earlier: Earlier) -> Check:
+    if baseline:
+        return _check_drop(gate, record, baseline, ACCEPT)
     if (value := _value(gate, record)) is None:
         return _null(gate, record)
-    if baseline is None or (before := _value(gate, baseline)) is None:
-        return _outcome(gate, record, True, f"is {value:.4f}, with no earlier run to compare with.")
+    if why := earlier.why_none():
+        words = f"cannot be compared: {why}. If this run is right, {ACCEPT}."
+        return _outcome(gate, record, False, words)
+    return _outcome(gate, record, True, f"is {value:.4f}, with no earlier run to compare with.")
+
+
+def _check_drop(gate: Gate, record: Record, baseline: Record, mend: str) -> Check:
+    if (value := _value(gate, record)) is None:
+        return _null(gate, record)
+    if lost := truth_lost(baseline, record, gate.scope):
+        words = f"cannot be compared: {lost}. If that is right, {mend}."
+        return _outcome(gate, record, False, words, baseline)
+    before = baseline.scores(gate.scope)[gate.score]
     drop = before - value
     moved = f"fell by {_amount(drop)}" if drop > 0 else f"rose by {_amount(-drop)}"
     words = (
@@ -213,3 +219,16 @@ def _notes_on_baseline(baseline: Record, record: Record) -> Iterator[str]:
             f"The baseline {baseline.run} covers {baseline.tiles:,} tiles, "
             f"and this run {record.tiles:,}."
         )
+
+
+def _notes_on_history(
+    record: Record, history: Sequence[PastRecord], earlier: Earlier
+) -> Iterator[str]:
+    if record.overridden:
+        yield f"This run had {some(record.overridden)} set, so it is no baseline unless accepted."
+    if history and all(each.name != record.name for each in history):
+        others = some(sorted({each.name for each in history}))
+        yield f"This is the first run of the job {record.name!r}. The others are of {others}."
+    changes = [change for each, _ in earlier.barred if (change := other_rules(each, record))]
+    if changes and earlier.usable:
+        yield f"Earlier runs under other rules are no baseline: {len(changes):,} ({changes[-1]})."

@@ -1,31 +1,19 @@
-"""An output's history/ folder, and finding runs by it.
-
-A record's name starts with its date and start time. So a listing alone gives their order, and
-attempts that overlap never write the same file.
-"""
+"""An output's history, and finding runs by it. Several jobs may share one; each has its name."""
 
 import os
-import re
-import secrets
 from datetime import date
 from typing import NamedTuple
-
-import msgspec
 
 from iou_batch.errors import InputError
 from iou_batch.job.job import Job
 from iou_batch.job.loading import absolute
 from iou_batch.job.settings import Storage
-from iou_batch.outputs.manifest import check_format_version
-from iou_batch.outputs.run_folder import HISTORY, RUNS, RunFolder, run_path
-from iou_batch.outputs.seals import Damaged, check_sealed_json, sealed_json
+from iou_batch.outputs.run_folder import RUNS, RunFolder, run_path
 from iou_batch.outputs.stored_run import StoredRun
-from iou_batch.storage.files import Files, concurrently, is_remote
-from iou_batch.tracking.record import RUN_ID, Record
-
-_RECORD_NAME = re.compile(
-    rf"(?P<date>\d{{4}}-\d\d-\d\d)_\d{{8}}T\d{{12}}Z_(?P<run>{RUN_ID.pattern})_[0-9a-f]{{4}}\.json"
-)
+from iou_batch.phrases import some
+from iou_batch.storage.files import Files, is_remote
+from iou_batch.tracking.record import RUN_ID, PastRecord, Record
+from iou_batch.tracking.record_files import RecordFiles
 
 PathLike = str | os.PathLike[str]
 
@@ -38,27 +26,32 @@ class Location(NamedTuple):
     run: StoredRun | None = None  # if the path is a run's own folder
     job: Job | None = None  # if the path is a job file
 
-
-def write_record(files: Files, output: str, record: Record) -> None:
-    start = f"{record.started:%Y%m%dT%H%M%S%f}Z"
-    name = f"{record.date}_{start}_{record.run}_{secrets.token_hex(2)}.json"
-    # Unlike a run's files, a record that a power cut damaged could not be made again.
-    files.write(f"{output}/{HISTORY}/{name}", sealed_json(record, indent=-1) + b"\n", durable=True)
+    @property
+    def name(self) -> str | None:
+        """Of the only job that it sees."""
+        return self.job.name if self.job else None
 
 
-def read_history(files: Files, output: str) -> list[Record]:
-    """Oldest first, by date and then start time."""
-    paths = [name.string for name in _record_names(files, output)]
-    return concurrently(lambda path: _read_record(files, path), paths, remote=is_remote(output))
+def read_history(files: Files, output: str, name: str | None = None) -> list[PastRecord]:
+    """Oldest first, by date and then start time; of every job, or of the one with this name."""
+    store = RecordFiles(files, output)
+    return [record for record in store.read(store.listed()) if name in (None, record.name)]
 
 
 def last_record(
-    files: Files, output: str, *, run: str | None = None, day: date | None = None
-) -> Record | None:
-    """The latest record; or the latest of one run, or of one date."""
-    for name in reversed(_record_names(files, output)):
-        if run in (None, name["run"]) and (day is None or name["date"] == day.isoformat()):
-            return _read_record(files, name.string)
+    files: Files,
+    output: str,
+    *,
+    run: str | None = None,
+    day: date | None = None,
+    name: str | None = None,
+) -> PastRecord | None:
+    """The latest record; or the latest of one run, one date or one job."""
+    store, text = RecordFiles(files, output), day and day.isoformat()
+    listed = [f for f in store.listed() if run in (None, f.run) and text in (None, f.date)]
+    for some_files in (listed[-1:], listed[:-1]):
+        if found := [each for each in store.read(some_files) if name in (None, each.name)]:
+            return found[-1]
     return None
 
 
@@ -92,21 +85,34 @@ def locate(path: PathLike, storage: Storage | None = None) -> Location:
     return Location(files, full)
 
 
-def find_run(location: Location, day: date | None = None) -> tuple[StoredRun, Record | None]:
+def find_run(location: Location, day: date | None = None) -> tuple[StoredRun, PastRecord | None]:
     """The run that a location stands for, or its latest of one date, and its last record."""
-    files, output, run, _ = location
+    (files, output, run, _), name = location, location.name
     if run:
         return run, last_record(files, output, run=run.run, day=day) if output else None
     assert output
-    if record := last_record(files, output, day=day):
+    if record := last_record(files, output, day=day, name=name):
         return recorded_run(files, output, record), record
     if day:
-        raise InputError(f"There is no run for {day} in {output}.")
+        raise InputError(f"There is no run for {day} in {output}.{of_other_jobs(location)}")
     # A run that was killed just after its manifest was written has no record.
     found = (finished_run(run_folder(files, output, each)) for each in run_ids(files, output))
-    if unrecorded := [each for each in found if each]:
+    if unrecorded := [each for each in found if each and name in (None, each.manifest.job["name"])]:
         return max(unrecorded, key=lambda each: each.manifest.started), None
-    raise InputError(f"There is no finished run at {output}.")
+    raise InputError(f"There is no finished run at {output}.{of_other_jobs(location)}")
+
+
+def of_other_jobs(location: Location) -> str:
+    """For a message that a job has no runs."""
+    if not (location.name and location.output):
+        return ""
+    others = {each.name for each in read_history(location.files, location.output)} - {location.name}
+    if not others:
+        return ""
+    return (
+        f" That is, none of the job {location.name!r}; it has runs of {some(sorted(others))}. "
+        "Give the output folder to see them all."
+    )
 
 
 def recorded_run(files: Files, output: str, record: Record) -> StoredRun:
@@ -122,23 +128,3 @@ def open_run(path: PathLike, storage: Storage | None = None) -> StoredRun:
     """The latest run of an output folder or a job file, or the run whose own folder this is."""
     location = locate(path, storage)
     return location.run or find_run(location)[0]
-
-
-def _record_names(files: Files, output: str) -> list[re.Match[str]]:
-    """Matches whose `string` is the whole path."""
-    folder = f"{output}/{HISTORY}"
-    entries = files.list_files(folder, deep=False)
-    matches = (_RECORD_NAME.fullmatch(entry.path, len(folder) + 1) for entry in entries)
-    return [match for match in matches if match]
-
-
-def _read_record(files: Files, path: str) -> Record:
-    content = files.read(path)
-    try:
-        check_format_version(content, path)
-        fields = msgspec.json.decode(content)
-        if fields["format_version"] > 1 or "checksum" in fields:
-            check_sealed_json(fields)
-        return msgspec.json.decode(content, type=Record)
-    except (msgspec.DecodeError, UnicodeDecodeError, Damaged) as error:
-        raise InputError(f"{path} is damaged ({error}). Delete that file.") from None

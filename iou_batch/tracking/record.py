@@ -65,6 +65,8 @@ class Record(Struct, frozen=True):
     limits: Gates
     passed: bool = True
     gates: Verdict | None = None
+    truth_tiles: int | None = None
+    overridden: tuple[str, ...] = ()  # the keys of its inputs that were set over the job file's
 
     @property
     def order(self) -> Order:
@@ -74,3 +76,9 @@ class Record(Struct, frozen=True):
         if scope.group_by is not None:
             return self.groups.get(scope.group_by, {}).get(scope.value or "", {})
         return self.overall if scope.class_ is None else self.classes.get(scope.class_, {})
+
+
+class PastRecord(Record, frozen=True):
+    """A record as the history has it now."""
+
+    accepted: bool = False

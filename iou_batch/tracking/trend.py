@@ -8,7 +8,7 @@ import pyarrow as pa
 from iou_batch.metrics.columns import COUNTS
 from iou_batch.metrics.registry import GOALS, TRACKED
 from iou_batch.tracking.differences import differences
-from iou_batch.tracking.record import Record
+from iou_batch.tracking.record import PastRecord
 
 _MOMENT = pa.timestamp("us", "UTC")
 _OF_THE_RECORD = {
@@ -18,12 +18,13 @@ _OF_THE_RECORD = {
     "run": pa.string(),
     "name": pa.string(),
     "passed": pa.bool_(),
+    "accepted": pa.bool_(),
     "tiles": pa.int64(),
 }
 
 
-def history_table(records: Sequence[Record]) -> pa.Table:
-    """A change is from the row before, and null where `rules_changed` says why."""
+def history_table(records: Sequence[PastRecord]) -> pa.Table:
+    """A change is from the job's row before, and null where `rules_changed` says why."""
     names = [name for record in records for name in (*record.overall, *GOALS)]
     schema = pa.schema(
         _OF_THE_RECORD
@@ -31,11 +32,14 @@ def history_table(records: Sequence[Record]) -> pa.Table:
         | {f"{name}_change": pa.float64() for name in TRACKED}
         | {"rules_changed": pa.string(), "failed_gates": pa.list_(pa.string())}
     )
-    rows = [_row(*pair) for pair in zip([None, *records], records, strict=False)]
+    rows, last = [], dict[str, PastRecord]()
+    for record in records:
+        rows.append(_row(last.get(record.name), record))
+        last[record.name] = record
     return pa.Table.from_pylist(rows, schema)
 
 
-def _row(before: Record | None, record: Record) -> dict[str, Any]:
+def _row(before: PastRecord | None, record: PastRecord) -> dict[str, Any]:
     row = {name: getattr(record, name) for name in _OF_THE_RECORD} | record.overall
     checks = record.gates.checks if record.gates else []
     row["failed_gates"] = [check.message for check in checks if not check.passed]

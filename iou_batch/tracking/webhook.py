@@ -19,7 +19,6 @@ from iou_batch.tracking.record import Record
 log = logging.getLogger("iou_batch")
 VARIABLE = "IOU_BATCH_WEBHOOK_URL"
 SECONDS = 10
-MOST_GATES = 20
 GATE_FAILED = 3  # the exit status
 
 
@@ -34,10 +33,9 @@ def report_failure(job: str, day: date | None, status: int, reason: str, **more:
 
 
 def report_gates(record: Record, path: str | None) -> None:
-    checks = record.gates.checks if record.gates else []
-    if failed := [check for check in checks if not check.passed][:MOST_GATES]:
-        reason = " ".join(check.message for check in failed)
-        more = {"run": record.run, "path": path, "gates": failed}
+    if record.gates and (failed := [check for check in record.gates.checks if not check.passed]):
+        reason = " ".join([*(check.message for check in failed), *record.gates.notes])
+        more = {"run": record.run, "path": path, "gates": failed, "notes": record.gates.notes}
         report_failure(record.name, record.date, GATE_FAILED, reason, **more)
 
 

@@ -73,6 +73,7 @@ def finish(workplace: Workplace, plan: Plan, plan_files: Seals, scored: Scored) 
         figures=summary.figures,
         files=files,
         readings=plan.readings,
+        truth_tiles=plan.truth_tiles,
     )
     folder.write(MANIFEST, manifest.to_json())
     return manifest

@@ -149,6 +149,14 @@ class Plan:
         }
 
     @property
+    def truth_tiles(self) -> int | None:
+        """A listed tile with no rows is known to be empty; an unlisted one is the predictions'."""
+        if self.inputs.tiles:
+            return len(self.tiles)
+        is_named = not (self.sides[TRUTH].is_placed or self.sides[TRUTH].scenes)
+        return int(np.count_nonzero(self.rows[:, TRUTH])) if is_named else None
+
+    @property
     def zones(self) -> ZoneNames:
         return self.fenced.zones if self.fenced else NO_ZONES
 
