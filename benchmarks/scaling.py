@@ -78,7 +78,7 @@ def bucket_of(folder: Path) -> Iterator[Bucket]:
         yield Bucket("s3://scaling", store, proxy)
 
 
-def _run(folder: Path, workers: int, output: str, options: Sequence[str], caps: Caps) -> Sample:
+def run_once(folder: Path, workers: int, output: str, options: Sequence[str], caps: Caps) -> Sample:
     command = [str(IOU_BATCH), "run", f"{folder}/job.toml", "--json", "--output", output, *options]
     sample = measure(command + ["--workers", str(workers)] * bool(workers), caps)
     if sample.answer is None:
@@ -92,8 +92,18 @@ def _stages(manifest: bytes) -> dict[str, float]:
 
 def on_disk(folder: Path, workers: int, caps: Caps, options: Sequence[str] = ()) -> Timing:
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix="scores-") as output:
-        sample = _run(folder, workers, output, options, caps)
+        sample = run_once(folder, workers, output, options, caps)
         return Timing(sample, _stages(Path(sample.answer["path"], "manifest.json").read_bytes()))
+
+
+def paths_in(bucket: Bucket, folder: Path) -> list[str]:
+    """The options that point a dataset's job at its copy in the bucket."""
+    job = tomllib.loads((folder / "job.toml").read_text())
+    return [
+        f"--set={name}.path={bucket.url}/inputs/{section['path']}"
+        for name, section in job.items()
+        if isinstance(section, dict)
+    ]
 
 
 def on_s3(
@@ -104,15 +114,9 @@ def on_s3(
     latency: float,
     options: Sequence[str] = (),
 ) -> Timing:
-    job = tomllib.loads((folder / "job.toml").read_text())
-    paths = [
-        f"--set={name}.path={bucket.url}/inputs/{section['path']}"
-        for name, section in job.items()
-        if isinstance(section, dict)
-    ]
     proxy, output = bucket.proxy, f"{bucket.url}/scores"
     proxy.latency, proxy.requests = latency, []
-    sample = _run(folder, workers, output, [*paths, *options], caps)
+    sample = run_once(folder, workers, output, [*paths_in(bucket, folder), *options], caps)
     stages = _stages(bucket.store.cat_file(f"{sample.answer['path']}/manifest.json"))
     bucket.store.rm(output, recursive=True)
     return Timing(sample, stages, proxy.fetched("/scaling/inputs/"), len(proxy.requests))

@@ -12,7 +12,19 @@ from iou_batch.errors import InputError, IouBatchError, RunError
 from iou_batch.version import __version__
 
 if TYPE_CHECKING:
-    from iou_batch.api import Job, Meter, Result, compare, history, iou, load, run, score
+    from iou_batch.api import (
+        Job,
+        Meter,
+        Result,
+        accept,
+        clean,
+        compare,
+        history,
+        iou,
+        load,
+        run,
+        score,
+    )
 
 __all__ = [
     "InputError",
@@ -22,6 +34,8 @@ __all__ = [
     "Result",
     "RunError",
     "__version__",
+    "accept",
+    "clean",
     "compare",
     "history",
     "iou",

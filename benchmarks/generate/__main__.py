@@ -27,6 +27,7 @@ FORMS = {
     "shuffled": Form(parquet.shuffled, ".parquet"),
     "one-row-group": Form(parquet.one_row_group, ".parquet"),
     "small-files": Form(parquet.small_files),
+    "parts": Form(parquet.in_parts),
     "spacenet": Form(formats.spacenet_csv, ".csv"),
     "coco": Form(formats.coco_json, ".json", tiles=None),
     "geojson": Form(formats.vector_file, ".geojson", "georeferenced"),

@@ -4,6 +4,7 @@ import math
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from benchmarks.workloads import Workload
 
 DEFAULT_ROW_GROUP = 1024 * 1024  # what `pq.write_table` would choose
 TILES_A_SMALL_FILE = 2
+PARTS = 100
 
 
 def ordered(workload: Workload, side: str, path: Path) -> None:
@@ -39,6 +41,18 @@ def small_files(workload: Workload, side: str, folder: Path) -> None:
         _, starts = np.unique(objects.tile // TILES_A_SMALL_FILE, return_index=True)
         for start, stop in zip(starts, [*starts[1:], len(table)], strict=True):
             pq.write_table(table[start:stop], folder / f"{number:04}-{start:07}.parquet")
+
+
+def in_parts(workload: Workload, side: str, folder: Path) -> None:
+    folder.mkdir()
+
+    def cut() -> Iterator[tuple[int, pa.Table]]:
+        for objects in chunks(workload, side):
+            table, part = object_table(objects), objects.tile * PARTS // workload.tiles
+            yield from ((number, table.filter(part == number)) for number in np.unique(part))
+
+    for number, own in groupby(cut(), lambda each: each[0]):
+        _write((table for _, table in own), folder / f"part-{number:03}.parquet")
 
 
 def _shuffle(workload: Workload, side: str, scratch: Path) -> Iterator[pa.Table]:

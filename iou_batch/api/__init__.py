@@ -6,6 +6,19 @@ from iou_batch.api.over_time import compare, history
 from iou_batch.api.result import Result
 from iou_batch.api.runs import load, run
 from iou_batch.api.scoring import score
+from iou_batch.api.upkeep import accept, clean
 from iou_batch.job.job import Job
 
-__all__ = ["Job", "Meter", "Result", "compare", "history", "iou", "load", "run", "score"]
+__all__ = [
+    "Job",
+    "Meter",
+    "Result",
+    "accept",
+    "clean",
+    "compare",
+    "history",
+    "iou",
+    "load",
+    "run",
+    "score",
+]

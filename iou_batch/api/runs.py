@@ -13,7 +13,7 @@ from iou_batch.job.job import Job
 from iou_batch.job.settings import Storage
 from iou_batch.tracking import validate
 from iou_batch.tracking.history import PathLike, find_run, locate
-from iou_batch.tracking.recording import check_baseline, record_run
+from iou_batch.tracking.recording import check_baseline, recent_runs, record_run
 from iou_batch.tracking.webhook import report_gates, reporting_errors
 
 JobLike = Job | Mapping[str, Any] | PathLike
@@ -48,7 +48,7 @@ def execute(job: Job, date: DateLike = None, **options: Any) -> Result:
     with reporting_errors(job.name, day) if job.output else nullcontext():
         validate(job)
         check_baseline(job)
-        ran = run_job(dates.on_date(job, day), **options)
+        ran = run_job(dates.on_date(job, day), earlier=lambda: recent_runs(job), **options)
         result = Result(ran.stored, ran.reused)
         record = record_run(job, result, day, started)
     if job.output:

@@ -1,6 +1,8 @@
 """Making a plan, or taking up a saved one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +21,9 @@ from iou_batch.engine.plan.survey import survey
 from iou_batch.engine.plan.tiles import given_tiles, needs_frames
 from iou_batch.engine.score.layout import Ground, Surveyed, Tiled
 from iou_batch.engine.workplace import Workplace
-from iou_batch.inputs.extents import Extents
+from iou_batch.inputs.extents import Extents, files_as_ranges
 from iou_batch.inputs.finding import Inputs
+from iou_batch.inputs.pieces import Unread
 from iou_batch.inputs.sides.loader import Description
 from iou_batch.inputs.sides.side import weight_of_images
 from iou_batch.job.rules import Rules
@@ -37,9 +40,18 @@ class Planned(NamedTuple):
     located: Sequence[Located] | None  # the survey's pieces; None if the plan was loaded
 
     def pieces_for(self, workplace: Workplace, batches: Sequence[Batch]) -> Sequence[Located]:
-        if self.located is not None:
+        plan, layout = self.plan, layout_of(self.plan.sides)
+        if self.located is None:
+            return layout.find_pieces(workplace, plan, batches)
+        spans = {(e.side, e.piece.files) for e in self.located if isinstance(e.piece, Unread)}
+        if not spans:
             return self.located
-        return layout_of(self.plan.sides).find_pieces(workplace, self.plan, batches)
+        unread = files_as_ranges(spans)
+        firsts = np.array([each.found.first for each in self.located])
+        at_hand = list(compress(self.located, ~unread.touch(firsts, firsts)))
+        # A plan that knows of no other rows has only these files surveyed.
+        others = plan.extents.take(unread.touch(plan.extents.first, plan.extents.last))
+        return [*at_hand, *layout.find_pieces(workplace, replace(plan, extents=others), batches)]
 
 
 class Made(NamedTuple):
@@ -72,6 +84,7 @@ def saved_or_new_plan(
         if not folder.damaged({PROBLEMS: seals[PROBLEMS]}):
             return Planned(plan, None), seals
     planned, problems, _ = make_plan(workplace, inputs)
+    workplace.memo.save_findings(folder)
     return planned, save_plan(folder, planned.plan, problems)
 
 
@@ -122,6 +135,7 @@ def make_plan(workplace: Workplace, inputs: Inputs) -> Made:
         Extents.concatenate(extents),
         count_problems(problems),
         fenced,
+        ground.placing,
     )
     return Made(Planned(plan, located), problems, weights)
 

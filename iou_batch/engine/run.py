@@ -1,6 +1,6 @@
 """One attempt at a run. It may be killed at any moment, or overlap another attempt."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from iou_batch.inputs.job_files import files_for
 from iou_batch.job.job import Job
 from iou_batch.outputs.finished import apart, replace_run, tidy, whole_run
 from iou_batch.outputs.manifest import Manifest
+from iou_batch.outputs.memo import Memo
 from iou_batch.outputs.run_folder import MANIFEST, WORK, MemoryFolder, RunFolder, run_path
 from iou_batch.outputs.stored_run import StoredRun
 
@@ -48,8 +49,10 @@ def run_job(
     force: bool = False,
     listener: Listener | None = None,
     unwanted: tuple[str, ...] = (),
+    earlier: Callable[[], Sequence[str]] = list,
 ) -> Ran:
-    """With no output, the tables stay in memory, less the `unwanted` ones."""
+    """With no output, the tables stay in memory, less the `unwanted` ones. `earlier` gives the runs
+    of the same output whose batches may be reused."""
     stages, attempt = Stages(listener), new_attempt()
     inputs = find_inputs(job, tables)
     if job.output is not None:
@@ -64,13 +67,16 @@ def run_job(
 
     # A finished run stays as it is until its replacement is whole.
     folder = apart(home, "replacement", attempt) if standing else home
+    others = [] if force or not job.output else [r for r in earlier() if r != inputs.run_id]
+    sources = [RunFolder(home.files, run_path(str(job.output), run)) for run in others]
+    memo = Memo(sources, keeps=job.output is not None)
     try:
         with (
             on_cluster(inputs, client, folder, stages, attempt)
             if uses_cluster(job, client)
             else on_threads(inputs, folder, stages, attempt)
         ) as workplace:
-            manifest, reused = _steps(workplace, inputs, may_reuse=not force)
+            manifest, reused = _steps(workplace._replace(memo=memo), inputs, may_reuse=not force)
         if standing:
             replace_run(home, folder, manifest)
     except (IouBatchError, FileNotFoundError) as error:

@@ -32,10 +32,10 @@ from iou_batch.inputs.job_files import files_for
 from iou_batch.job.job import Job
 from iou_batch.outputs.finished import apart
 from iou_batch.outputs.parquet_writing import parquet_bytes
-from iou_batch.outputs.run_folder import WORK, Content, MemoryFolder, RunFolder, run_path
+from iou_batch.outputs.run_folder import REUSE, WORK, Content, MemoryFolder, RunFolder, run_path
 from iou_batch.outputs.seals import Seal
 
-UNWANTED = ("tiles/", "objects/", f"{WORK}ranked-", f"{WORK}scored-", f"{WORK}measured-")
+UNWANTED = ("tiles/", "objects/", *(f"{REUSE}{each}-" for each in ("ranked", "scored", "measured")))
 EXAMPLES_OF_A_KIND = 3
 
 

@@ -13,6 +13,7 @@ from iou_batch.inputs.finding import Inputs
 from iou_batch.inputs.job_files import files_for
 from iou_batch.inputs.pieces import Scratch
 from iou_batch.job.job import Job
+from iou_batch.outputs.memo import Memo
 from iou_batch.outputs.run_folder import WORK, MemoryFolder, RunFolder
 from iou_batch.storage.files import is_remote
 
@@ -24,6 +25,7 @@ class Workplace(NamedTuple):
     scratch: Scratch
     folder: RunFolder
     stages: Stages
+    memo: Memo
 
 
 def new_attempt() -> str:
@@ -60,7 +62,9 @@ def on_threads(
         else:
             kept_in = stack.enter_context(tempfile.TemporaryDirectory(prefix="iou-batch-"))
         threads = Threads(remote=any(map(is_remote, paths)))
-        yield Workplace(threads, Scratch(folder.files, kept_in), folder, stages or Stages(None))
+        yield Workplace(
+            threads, Scratch(folder.files, kept_in), folder, stages or Stages(None), Memo()
+        )
 
 
 @contextmanager
@@ -74,7 +78,7 @@ def on_cluster(
         folder.write(_probe(attempt), b"")
         check_workers(workers, inputs, folder, _probe(attempt))
         scratch = Scratch(folder.files, f"{folder.path}/{WORK}{attempt}")
-        yield Workplace(workers, scratch, folder, stages)
+        yield Workplace(workers, scratch, folder, stages, Memo())
 
 
 def _probe(attempt: str) -> str:

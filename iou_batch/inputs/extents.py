@@ -1,12 +1,14 @@
 """Extents: the ranges of row ids that hold a tile's rows, so that a few tiles can be read alone."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from iou_batch.kernels.compiler import Array
-from iou_batch.metrics.records import ROW_BITS, Records, split_row_id
+from iou_batch.kernels.ragged import expand
+from iou_batch.metrics.records import ROW_BITS, Records, row_id_of, split_row_id
 
 ANY_TILE = -1
 LAST_ROW = (1 << ROW_BITS) - 1
@@ -40,9 +42,20 @@ class Extents(Records):
         own &= (self.tile == ANY_TILE) | wanted[self.tile]
         return _merged(self.first[own], self.last[own])
 
+    def files(self) -> Array:
+        """Those that they lie in, each as its first row id less the bits of the row. They rise."""
+        first, last = _merged(self.first >> ROW_BITS, self.last >> ROW_BITS)
+        return expand(first, last + 1)[1]
+
 
 def no_extents() -> Extents:
     return Extents(*np.empty((3, 0), np.int64))
+
+
+def files_as_ranges(files: Iterable[tuple[int, range]]) -> Ranges:
+    """From a side, and some of its files."""
+    side, start, stop = np.array([(side, each.start, each.stop) for side, each in files]).T
+    return _merged(row_id_of(side, start, 0), row_id_of(side, stop - 1, LAST_ROW))
 
 
 def _merged(first: Array, last: Array) -> Ranges:

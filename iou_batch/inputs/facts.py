@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from iou_batch.inputs.rasters.scenes import Scene
 from iou_batch.inputs.reader import Reader, Rows
 from iou_batch.inputs.tiles.counts import TileCounts, count_tiles, merge_counts, no_counts
 from iou_batch.kernels.compiler import Array
+from iou_batch.outputs.memo import key_of
 
 MOST_IDS_KEPT = 4096  # of a piece whose tiles are mixed up
 
@@ -33,8 +34,27 @@ class Spread(NamedTuple):
     area: float  # of the large ones, in pixels
 
 
+@dataclass
+class Portion:
+    """Some of a side's files in a row, whose facts are found, and remembered, together."""
+
+    side: int
+    files: range
+    key: str | None  # of all that its facts depend on; None if they are not to be remembered
+    facts: "Facts"  # less their counts
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [*self.facts.untiled, *(each.piece for each in self.facts.tiled)]
+
+    def key_for(self, *purpose: Any) -> str | None:
+        """Of something that is worked out from its rows."""
+        return self.key and key_of([self.key, purpose])
+
+
 @dataclass(frozen=True)
 class Facts:
+    portions: list[Portion] = field(default_factory=list)  # of a whole side
     tiled: list[TiledPiece] = field(default_factory=list)
     untiled: list[Piece] = field(default_factory=list)  # a layer's, until they are placed
     scenes: list[Scene] = field(default_factory=list)  # a raster layer's

@@ -25,8 +25,10 @@ from iou_batch.inputs.sides.side import Side
 from iou_batch.inputs.tiles.tile_list import TileList, read_tile_list, renamed
 from iou_batch.job.job import Job
 from iou_batch.job.masks import listed
-from iou_batch.job.settings import FENCED, SIDES, Mask
+from iou_batch.job.settings import FENCED, INPUTS, SIDES, Mask
 from iou_batch.kernels.compiler import Array
+from iou_batch.outputs.memo import key_of
+from iou_batch.version import __version__
 
 
 @dataclass
@@ -76,6 +78,15 @@ class Inputs:
     @cached_property
     def digest(self) -> str:
         return identity.digest_of(self.files)
+
+    @cached_property
+    def reading_key(self) -> str:
+        """A hash of all that bears on what any one file is read as, but for the file itself."""
+        settings = identity.settings_that_score(self.job)
+        for name in INPUTS:
+            settings[name] = {k: v for k, v in settings[name].items() if k not in ("path", "ready")}
+        outlines = [[file.fingerprint for file in each] for each in self.outline_files.values()]
+        return key_of([__version__, settings, outlines, [side.manner() for side in self.sides]])
 
     @cached_property
     def run_id(self) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, BinaryIO
 
+from iou_batch.outputs.memo import key_of
 from iou_batch.storage.files import Entry, Files, changed, is_remote
 from iou_batch.storage.local import read_if_unchanged
 
@@ -54,6 +55,13 @@ class InputFile:
     @property
     def path(self) -> str:
         return self.entry.path
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of its version, and of all that its listing said about it."""
+        told = self.in_folder, self.partitions, self.tile, self.keys, self.format
+        others = [each.fingerprint for each in self.companions]
+        return key_of([self.entry[:3], told, others])
 
     @cached_property
     def stem(self) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 
+from iou_batch.errors import RunError
 from iou_batch.inputs.formats import parquet
 from iou_batch.inputs.input_file import InputFile
 from iou_batch.inputs.reader import Reader, Rows
@@ -101,6 +102,19 @@ class Spilled:
         yield pa.Table.from_batches(pa.ipc.read_record_batch(m, self.schema) for m in messages)
 
 
+@dataclass(frozen=True, eq=False)
+class Unread:
+    """Rows that an earlier run surveyed. To get at them, their files must be surveyed again."""
+
+    size: int
+    files: range  # all that were surveyed with them
+    remote = False
+    read_whole = True
+
+    def tables(self) -> Iterator[pa.Table]:
+        raise RunError("Rows were asked for before their files were surveyed.")
+
+
 @dataclass(frozen=True)
 class Scratch:
     """Where rows wait between two steps: in a folder that the workers share, or else in memory."""
@@ -163,3 +177,13 @@ def read_pieces(pieces: Sequence[Piece]) -> Iterator[pa.Table]:
         else:
             for piece in run:
                 yield from piece.tables()
+
+
+def table_bytes(table: pa.Table) -> pa.Buffer:
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def table_from(content: Any) -> pa.Table:
+    return pa.ipc.open_stream(pa.py_buffer(content)).read_all()

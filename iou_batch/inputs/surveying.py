@@ -58,6 +58,14 @@ class Survey:
     stretches: Sequence[Stretch]
     wanted: Ranges | None  # None for every row
 
+    @property
+    def cost(self) -> int:
+        return sum(each.cost for each in self.stretches)
+
+    @property
+    def remote(self) -> bool:
+        return is_remote(self.stretches[0].file.path)
+
     def run(self, scratch: Scratch) -> Facts:
         def stays(stretch: Stretch) -> bool:
             # A tile list's rows hold lists, which cannot be counted without being read.

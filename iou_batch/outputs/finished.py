@@ -5,8 +5,8 @@ import time
 from contextlib import suppress
 
 from iou_batch.outputs.manifest import DamagedRun, Manifest
-from iou_batch.outputs.run_folder import MANIFEST, REPORT, WORK, RunFolder
-from iou_batch.storage.files import concurrently
+from iou_batch.outputs.run_folder import MANIFEST, REPORT, REUSE, WORK, RunFolder
+from iou_batch.storage.files import PARTIAL_SUFFIX, concurrently
 
 # Attempts that may go on beside a finished run keep all their files in a folder of their own.
 _APART = re.compile(rf"{WORK}(replacement|trial)-")
@@ -39,7 +39,8 @@ def replace_run(folder: RunFolder, replacement: RunFolder, manifest: Manifest) -
         folder.files.move(f"{replacement.path}/{name}", f"{folder.path}/{name}")
 
     folder.delete([REPORT])
-    concurrently(move, manifest.files, remote=folder.remote)
+    reusable = [name for name in replacement.names() if name.startswith(REUSE)]
+    concurrently(move, [*manifest.files, *reusable], remote=folder.remote)
     move(MANIFEST)
 
 
@@ -51,5 +52,6 @@ def tidy(folder: RunFolder, manifest: Manifest) -> None:
         for name, entry in folder.entries().items()
         if name not in manifest.files
         and name not in (MANIFEST, REPORT)
+        and not (folder.path and name.startswith(REUSE) and not name.endswith(PARTIAL_SUFFIX))
         and not (_APART.match(name) and entry.modified > recently)
     )

@@ -139,9 +139,11 @@ def count_problems(table: pa.Table) -> dict[str, int]:
 def _files(row_ids: Array, paths: Paths) -> pa.Array:
     side, file, _ = split_row_id(row_ids)
     known = row_ids >= 0
-    used, indices = distinct((2 * file + side)[known])
+    # The truth's files come first, so that the bytes are the same when other files are added.
+    count = int(file[known].max(initial=0)) + 1
+    used, indices = distinct((side * count + file)[known])
     # Both sides may be in one file. With a word twice in its dictionary, Arrow's bytes vary.
-    names = pa.array([paths[key % 2][key // 2] for key in used.tolist()], pa.string())
+    names = pa.array([paths[key // count][key % count] for key in used.tolist()], pa.string())
     encoded, codes = names.dictionary_encode(), np.full(len(row_ids), -1)
     codes[known] = encoded.indices.to_numpy()[indices]
     return words(codes, encoded.dictionary)

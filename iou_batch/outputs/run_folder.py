@@ -1,4 +1,4 @@
-"""One run's files: its tables, its plan, its manifest, and under work/ what lets it resume."""
+"""One run's files: its tables, its plan, its manifest, and what lets work be reused."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -18,6 +18,7 @@ MANIFEST = "manifest.json"
 REPORT = "report.html"  # made on request, once the run is finished
 ZONES = "plan/zones.parquet"  # their values, and rough outlines for a map
 WORK = "work/"
+REUSE = "reuse/"  # what a later run may take up; no result needs it
 PART_TABLES = ("tiles", "objects", "problems")
 WHOLE_TABLES = (
     "summary",
@@ -34,6 +35,7 @@ _WRITTEN_BY_A_RUN = re.compile(
     rf"manifest\.json|report\.html|({'|'.join(WHOLE_TABLES)})\.parquet"
     rf"|({'|'.join(PART_TABLES)})/(part-\d+|plan)\.parquet"
     r"|plan/(plan\.json|(tiles|extents|overlaps|fences|zones|joins-\d+)\.parquet)"
+    r"|reuse/[\w-]+\.(checkpoint|arrays|ranks|memo)"
     r"|work/[\w/-]+\.(checkpoint|arrays|npz|ranks|arrows|probe)"
     rf"|(.*/)?\.[^/]+\.[0-9a-f]{{8}}{re.escape(PARTIAL_SUFFIX)})"
 )
@@ -73,6 +75,14 @@ class RunFolder:
     def write_all(self, contents: Mapping[str, Content]) -> Seals:
         seals = concurrently(lambda item: self.write(*item), contents.items(), remote=self.remote)
         return dict(zip(contents, seals, strict=True))
+
+    def copy(self, source: "RunFolder", old_name: str, name: str, seal: Seal) -> Seal:
+        """From another run of the same output. It raises Damaged unless the seal holds."""
+        path, target = f"{source.path}/{old_name}", f"{self.path}/{name}"
+        etag = self.files.copy(path, seal.etag, target) if seal.etag else None
+        if etag is None:
+            etag = self.files.write(target, source.read(old_name, seal))
+        return Seal(seal.size, seal.checksum, etag)
 
     def read(self, name: str, seal: Seal | None = None) -> bytes:
         content = self.files.read(f"{self.path}/{name}")

@@ -60,6 +60,9 @@ class Backend(ABC):
     @abstractmethod
     def prune(self, folder: str) -> None: ...
 
+    def copy(self, source: str, version: str, target: str) -> str | None:
+        return None
+
     def explain(self, error: Exception, path: str, action: str) -> IouBatchError | None:
         """Our error for one of the library's; None for any other."""
         return None

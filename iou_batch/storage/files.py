@@ -86,6 +86,12 @@ class Files:
         with self.reaching(source, "move") as backend:
             backend.move(source, target)
 
+    def copy(self, source: str, version: str, target: str) -> str | None:
+        """Have the storage itself copy a file, if it is still that version. Returns what `write`
+        does; or None if it made no copy."""
+        with self.reaching(target, "write") as backend:
+            return backend.copy(source, version, target)
+
     def delete(self, paths: Iterable[str]) -> None:
         """Delete these files, where they still exist. No path is taken as a pattern."""
 

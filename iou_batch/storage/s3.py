@@ -77,6 +77,18 @@ class S3(Backend):
         with suppress(FileNotFoundError):
             self.delete(source)
 
+    def copy(self, source: str, version: str, target: str) -> str | None:
+        bucket, key = _split(source)
+        origin = {"CopySource": {"Bucket": bucket, "Key": key}, "CopySourceIfMatch": f'"{version}"'}
+        try:
+            etag = self._call("copy_object", target, **origin)["CopyObjectResult"]["ETag"].strip(
+                '"'
+            )
+        except OSError:  # changed, too large, or not allowed: the caller reads and writes instead
+            return None
+        # Not every server honours the condition. Where ETags are no checksums, they differ too.
+        return version if etag == version else None
+
     def delete(self, path: str) -> None:
         self._call("delete_object", path)
 

@@ -91,9 +91,13 @@ def test_a_run_under_other_rules_is_no_baseline(nightly, setting):
     nightly.configure(DROP)
     nightly.score(1, 90)
     result = nightly.score(2, 60, setting)
-    assert result.gates.passed
-    assert "other rules are no baseline: 1" in messages(result)
+    assert not result.gates.passed
+    assert "other rules" in messages(result)
+    assert "iou-batch accept" in messages(result)
     assert next(iter(setting)).removeprefix("scoring.") in messages(result)
+    later = nightly.score(3, 90)
+    assert later.gates.passed
+    assert "other rules are no baseline: 1" in messages(later)
 
 
 def test_a_new_metric_or_a_models_own_settings_keep_the_baseline(nightly):

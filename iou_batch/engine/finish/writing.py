@@ -21,13 +21,13 @@ from iou_batch.engine.workplace import Workplace
 from iou_batch.inputs.identity import records_of
 from iou_batch.metrics.summary import summarise
 from iou_batch.outputs.manifest import FORMAT_VERSION, Manifest
-from iou_batch.outputs.run_folder import MANIFEST, PART_TABLES, WORK
+from iou_batch.outputs.run_folder import MANIFEST, PART_TABLES
 from iou_batch.outputs.seals import Seals
 from iou_batch.version import __version__
 
 
 def finish(workplace: Workplace, plan: Plan, plan_files: Seals, scored: Scored) -> Manifest:
-    _, _, folder, stages = workplace
+    folder, stages = workplace.folder, workplace.stages
     context, inputs = plan.context, plan.inputs
     check_adds_up(plan, scored)
     check_covers(plan, scored)
@@ -39,9 +39,8 @@ def finish(workplace: Workplace, plan: Plan, plan_files: Seals, scored: Scored) 
     summary = summarise(scored.totals, ranked, context.breakdown, plan.rules)
     files = plan_files | folder.write_all({f"{n}.parquet": t for n, t in summary.tables.items()})
     for checkpoint in scored.checkpoints:
-        files |= {
-            name: seal for name, seal in checkpoint.files.items() if not name.startswith(WORK)
-        }
+        files |= checkpoint.results
+    workplace.memo.save_batch_keys(folder, [batch.key for batch in scored.batches])
     check_unchanged(inputs)
     check_present(folder, files)
 

@@ -32,6 +32,7 @@ from iou_batch.kernels.polygons import OUTWARD, Polygons, join_polygons
 from iou_batch.kernels.pruning import prune
 from iou_batch.kernels.ragged import counting
 from iou_batch.kernels.touching import interleaved
+from iou_batch.outputs.memo import key_of
 
 SMALLEST_TILE = 1024
 OBJECTS_ACROSS = 16
@@ -97,6 +98,10 @@ class Grid:
     margin: int  # objects this many pixels from a square are sent to it too
     most_squares: float = np.inf  # that large objects may cover; past it, none is cut
     cuts_regions = False
+
+    @property
+    def key(self) -> str:
+        return key_of(self)
 
     @property
     def bands(self) -> Bands:

@@ -6,13 +6,13 @@ from typing import cast
 import numpy as np
 import pyarrow.compute as pc
 
-from iou_batch.engine.layers.fragments import MEASURED, judge_fragments, measure_fragments
 from iou_batch.engine.layers.framing import framed
 from iou_batch.engine.layers.grid import Grid
 from iou_batch.engine.layers.listed_tiles import ListedTiles
 from iou_batch.engine.layers.own_grid import lay_grid, with_regions
 from iou_batch.engine.layers.placing import Layers
 from iou_batch.engine.layers.reach import tiles_reached
+from iou_batch.engine.layers.steps import score_layers
 from iou_batch.engine.plan.checks import check_datums, check_tile_ids, tile_problems
 from iou_batch.engine.plan.cutting import cut_in_order
 from iou_batch.engine.plan.fences import check_scenes_fill_area, only_in_area, tiles_in_area
@@ -20,8 +20,8 @@ from iou_batch.engine.plan.records import Batch, Plan
 from iou_batch.engine.plan.routing import Located, locate
 from iou_batch.engine.plan.survey import survey
 from iou_batch.engine.plan.tiles import GivenTiles, check_sizes, refuse_groups
-from iou_batch.engine.score.checkpoints import Checkpoint, usable_checkpoints
-from iou_batch.engine.score.first_pass import Work, first_pass
+from iou_batch.engine.score.checkpoints import Checkpoint
+from iou_batch.engine.score.first_pass import Work
 from iou_batch.engine.score.guards import MANY, MOST_UNCOVERED, may_exceed_tiles
 from iou_batch.engine.score.layout import Ground, Surveyed, Tiled
 from iou_batch.engine.workplace import Workplace
@@ -83,9 +83,11 @@ class Sampled(Tiled):
     def _placed(self, workplace: Workplace, surveyed: Surveyed, ground: Ground) -> Ground:
         inputs, facts, sides, rules = surveyed
         layers, order = Layers(workplace, inputs, sides, rules), self._order(ground.tiles)
-        placed = layers.place(facts, ListedTiles(ground.tiles, layers.cutting.margin, order))
+        placer = ListedTiles(ground.tiles, layers.cutting.margin, order)
+        placed = layers.place(facts, placer)
         _check_near(surveyed, placed)
-        return ground._replace(facts=placed, order=order)
+        placing = placer.key if any(side.is_placed for side in sides) else ""
+        return ground._replace(facts=placed, order=order, placing=placing)
 
 
 class Layered(Sampled):
@@ -113,7 +115,7 @@ class Layered(Sampled):
         return self._placed(workplace, surveyed, ground)
 
     def cut(self, ground: Ground, weights: Array, located: Sequence[Located]) -> Array:
-        return cut_in_order(weights, cast(Array, ground.order))
+        return cut_in_order(ground.tiles.ids, weights, cast(Array, ground.order))
 
     def _order(self, tiles: TileList) -> Array:
         """Compact batches have the shortest seams."""
@@ -148,22 +150,7 @@ class Layered(Sampled):
     def score(
         self, workplace: Workplace, work: Work, done: Callable[[Batch, Checkpoint], None]
     ) -> None:
-        plan, folder = work.plan, workplace.folder
-        kept = usable_checkpoints(folder, MEASURED, work.batches if work.may_reuse else ())
-        measured = {batch.index: checkpoint for batch, checkpoint in kept}
-
-        def keep(batch: Batch, checkpoint: Checkpoint) -> None:
-            measured[batch.index] = checkpoint
-
-        def judged(batch: Batch, checkpoint: Checkpoint) -> None:
-            seconds = checkpoint.seconds + measured[batch.index].seconds
-            done(batch, checkpoint._replace(seconds=seconds))
-
-        if unmeasured := [batch for batch in work.batches if batch.index not in measured]:
-            first_pass(workplace, work, unmeasured, "measuring", measure_fragments, keep)
-        workplace.stages.begin("scoring", *work.progress(work.remaining))
-        files = {index: checkpoint.files for index, checkpoint in measured.items()}
-        judge_fragments(workplace, plan, files, work.remaining, judged)
+        score_layers(workplace, work, done)
 
 
 class Windowed(Layered):

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from iou_batch.engine.layers.placing import Placed
+from iou_batch.engine.plan.keys import tiles_content
 from iou_batch.geometry.crs import LON_LAT, Space, same_crs, units_of
 from iou_batch.geometry.projection import is_on_earth, is_small, small_boxes_in
 from iou_batch.inputs.facts import Spread
@@ -14,12 +15,13 @@ from iou_batch.inputs.tiles.fragments import Cut, Cutting, TileTree
 from iou_batch.inputs.tiles.tile_list import TileList
 from iou_batch.kernels.compiler import Array
 from iou_batch.kernels.polygons import Polygons
+from iou_batch.outputs.memo import key_of
 
 MOST_COPIES = 16  # an object whose box touches more tiles is cut
 
 
 class ListedTiles:
-    """A key is a tile's index."""
+    """A tile's key is its index."""
 
     cuts_regions = True
 
@@ -30,6 +32,10 @@ class ListedTiles:
             np.argsort(order),
         )
         self._boxes: dict[str, Array] = {}
+
+    @cached_property
+    def key(self) -> str:
+        return key_of([tiles_content(self._tiles), self._margin, self._ranks])
 
     def place(self, boxes: Array, space: Space) -> Placed:
         crs = space.crs if same_crs(space.crs, self._crs) else LON_LAT

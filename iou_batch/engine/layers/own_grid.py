@@ -6,6 +6,7 @@ of the files changes nothing.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,18 +17,21 @@ from iou_batch.engine.layers.grid import Grid, wanted_sizes
 from iou_batch.engine.layers.listed_tiles import ListedTiles
 from iou_batch.engine.layers.placing import Layers
 from iou_batch.engine.plan.fences import area_misses
+from iou_batch.engine.plan.recalling import recalled_or_found
+from iou_batch.engine.plan.survey import make_readable
 from iou_batch.engine.score.layout import Ground
 from iou_batch.errors import InputError
 from iou_batch.geometry.crs import LON_LAT, keeps_areas, parse_crs, reproject, same_crs
 from iou_batch.geometry.decoding import decode
 from iou_batch.geometry.world import FARTHEST_LONGITUDE, WORLD
-from iou_batch.inputs.facts import Facts
+from iou_batch.inputs.facts import Facts, Portion
 from iou_batch.inputs.pieces import Piece
-from iou_batch.inputs.tiles.lattice import lattice_of
+from iou_batch.inputs.tiles.lattice import Lattice
 from iou_batch.inputs.tiles.tile_list import TileList
 from iou_batch.job.settings import MAX_TILE_SIDE
 from iou_batch.kernels.compiler import Array
 from iou_batch.metrics.records import split_row_id
+from iou_batch.outputs.memo import key_of
 
 SQUARES_PER_ROW = 16  # that large objects may cover, before the squares are made larger
 FEWEST_SQUARES = 1 << 16
@@ -38,8 +42,9 @@ def lay_grid(layers: Layers, facts: Sequence[Facts]) -> Ground:
     settings, given = layers.inputs.job.tiles, layers.inputs.job.tiles.width_and_height
     resolution, rows = float(settings.resolution or 1), sum(own.rows for own in facts)
     most = max(SQUARES_PER_ROW * rows, MAX_SQUARES if given else FEWEST_SQUARES)
-    boxes, crs = first_boxes(layers, facts)
-    side = _median(wanted_sizes(boxes, crs, resolution))
+    most = 1 << (most - 1).bit_length()  # so that a few more rows make the same grid
+    boxes, wanted = first_look(layers, facts)
+    side = _median(wanted)
     grid = Grid(truths_crs(facts), resolution, given or (side, side), layers.cutting.margin, most)
     grid, least = replace(grid, crs=fitting(grid.crs, boxes)), 1.0
     while True:
@@ -64,8 +69,15 @@ def lay_grid(layers: Layers, facts: Sequence[Facts]) -> Ground:
         nothing = InputError("There is nothing to score: neither layer has a polygon.")
         raise area_misses(layers.inputs) if layers.inputs.area else nothing
     tiles = grid.tiles(ids)
+    placing = key_of([grid, ids.sort() if any(own.untiled for own in placed) else None])
     placed, order = with_regions(layers, placed, grid, tiles)
-    return Ground(tiles, placed, [], order=order, grid_size=grid.size, lattice=lattice_of(tiles))
+    # From the CRS's own origin, so that new squares move no others.
+    across, _, left, _, down, top = tiles.frames.transforms.T
+    origins = np.rint(np.stack([left / across, top / down], axis=1)).astype(np.int64)
+    lattice = None if grid.crs == WORLD else Lattice(origins, 1)
+    return Ground(
+        tiles, placed, [], order=order, grid_size=grid.size, lattice=lattice, placing=placing
+    )
 
 
 def with_regions(
@@ -91,22 +103,46 @@ def fitting(crs: str, boxes: Array) -> str:
     boxes = boxes[boxes[:, 0] <= boxes[:, 2]]
     if crs == WORLD or not len(boxes):
         return crs if parse_crs(crs).is_projected or parse_crs(crs).is_engineering else WORLD
-    return crs if keeps_areas(crs, np.append(boxes[:, :2].min(0), boxes[:, 2:].max(0))) else WORLD
+    return crs if keeps_areas(crs, _around(boxes)) else WORLD
 
 
 def _median(sizes: Array) -> int:
     return 1 << int(np.searchsorted(np.cumsum(sizes), sizes.sum() / 2))
 
 
-def first_boxes(layers: Layers, facts: Sequence[Facts]) -> tuple[Array, str]:
-    """Of the first rows of the truth, if it has any; and their CRS. Refuses what are no places."""
-    for own in facts:
-        for piece in (*own.untiled, *(each.piece for each in own.tiled)):
-            ((boxes, file),) = gather(layers.workplace.executor, _first_boxes, None, [piece])
+class _Look(NamedTuple):
+    box: list[float]  # empty if there are no shapes
+    sizes: list[int]
+
+
+def first_look(layers: Layers, facts: Sequence[Facts]) -> tuple[Array, Array]:
+    """At the first rows of the truth, if it has any: a box around them, and the sizes of tile that
+    they want. Refuses what are no places."""
+    workplace, resolution = layers.workplace, float(layers.inputs.job.tiles.resolution or 1)
+
+    def look(portions: list[Portion]) -> list[_Look]:
+        make_readable(workplace, layers.inputs, portions)
+        return list(map(look_at, portions))
+
+    def look_at(portion: Portion) -> _Look:
+        for piece in portion.pieces:
+            ((boxes, file),) = gather(workplace.executor, _first_boxes, None, [piece])
             if len(boxes):
-                _check_places(boxes, own.spaces[file].crs, own)
-                return boxes, own.spaces[file].crs
-    return np.empty((0, 4)), LON_LAT
+                _check_places(boxes, crs := portion.facts.spaces[file].crs, portion.facts)
+                return _Look(_around(boxes).tolist(), wanted_sizes(boxes, crs, resolution).tolist())
+        return _Look([], [])
+
+    for portion in (each for own in facts for each in own.portions):
+        ((box, sizes),) = recalled_or_found(
+            workplace.memo, _Look, [portion], lambda each: each.key_for("first look"), look
+        )
+        if box:
+            return np.array([box]), np.array(sizes)
+    return np.empty((0, 4)), np.zeros(1)
+
+
+def _around(boxes: Array) -> Array:
+    return np.append(boxes[:, :2].min(0), boxes[:, 2:].max(0))
 
 
 def _first_boxes(_: None, piece: Piece) -> tuple[Array, int]:

@@ -9,12 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from iou_batch.engine.layers.margins import margin_of
-from iou_batch.engine.plan.survey import gather_facts
+from iou_batch.engine.plan.keys import rules_key
+from iou_batch.engine.plan.survey import gather_facts, make_readable
 from iou_batch.engine.workplace import Workplace
 from iou_batch.geometry.crs import Space
 from iou_batch.geometry.decoding import encode
+from iou_batch.inputs import surveying
 from iou_batch.inputs.cover import Cover
-from iou_batch.inputs.facts import Facts, Spread, facts_of_piece, merge_facts
+from iou_batch.inputs.facts import Facts, Portion, Spread, facts_of_piece, merge_facts
 from iou_batch.inputs.finding import Inputs
 from iou_batch.inputs.pieces import Piece, Scratch, in_bundles
 from iou_batch.inputs.sides.loader import Description, Loader, RowChecker
@@ -30,7 +32,7 @@ from iou_batch.metrics.records import FRAGMENT, MAIN_FRAGMENT, OBJECT, ON_A_SAMP
 from iou_batch.outputs.parts import Paths, problems_table
 
 BUNDLE_BYTES = 1 << 24
-TASK_BYTES = 1 << 25
+COST_OF_A_BYTE = 2  # against one that is only read
 PIECE_BYTES = 1 << 21  # so that a batch reads little of others' rows, in whatever order they came
 MOST_SPARSE_IDS = 1024  # of a piece with about a row a tile, for the driver to keep
 
@@ -43,6 +45,10 @@ class Placed(NamedTuple):
 
 
 class Placer(Protocol):
+    @property
+    def key(self) -> str:
+        """A hash of all that decides where an object goes."""
+
     @property
     def cuts_regions(self) -> bool:
         """Otherwise large regions are set aside, since they should make no tiles."""
@@ -64,7 +70,6 @@ class _Placing(NamedTuple):
     cutting: Cutting
     placer: Placer
     cover: Cover | None
-    scratch: Scratch
 
 
 class Layers(NamedTuple):
@@ -83,35 +88,59 @@ class Layers(NamedTuple):
 
     def place(self, facts: Sequence[Facts], placer: Placer, name: str = "placed") -> list[Facts]:
         """The facts, with their untiled pieces exchanged for pieces whose rows name their tiles."""
-        work = [
-            [
-                (f"{name}-{side}-{some.start}", side, own.untiled[some])
-                for some in slices_within(np.array([each.size for each in own.untiled]), TASK_BYTES)
-            ]
-            for side, own in enumerate(facts)
-        ]
-        executor, scratch, *_ = self.workplace
-        shared = _Placing(
-            self.loaders, self.rules, self.cutting, placer, self.inputs.cover, scratch
-        )
-        placed = gather_facts(executor, _place, shared, work)
+        shared = _Placing(self.loaders, self.rules, self.cutting, placer, self.inputs.cover)
+        purpose = rules_key(self.inputs, self.rules, self.sides), placer.key
+        sources = {(p.side, p.files): p for own in facts for p in own.portions if p.facts.untiled}
+        portions = [Portion(*at, each.key_for(*purpose), Facts()) for at, each in sources.items()]
+
+        def tasks_of(missing: list[Portion]) -> list[list[_Task]]:
+            needed = [sources[each.side, each.files] for each in missing]
+            make_readable(self.workplace, self.inputs, needed)
+            return [list(_tasks(shared, name, each)) for each in needed]
+
+        # Regions that were set aside are placed later, and must then be at hand.
+        placed = gather_facts(self.workplace, portions, tasks_of, lambda found: not found.untiled)
         return [
-            merge_facts([replace(a, untiled=[]), b]) for a, b in zip(facts, placed, strict=True)
+            merge_facts([replace(a, untiled=[], portions=[]), b])
+            for a, b in zip(facts, placed, strict=True)
         ]
 
 
-def _place(shared: _Placing, work: tuple[str, int, list[Piece]]) -> Facts:
-    name, side, pieces = work
+class _Task(NamedTuple):
+    shared: _Placing
+    name: str
+    side: int
+    pieces: list[Piece]
+    remote: bool = False  # it is mostly work, and holds too much for many to run at once
+
+    @property
+    def cost(self) -> int:
+        return COST_OF_A_BYTE * sum(each.size for each in self.pieces)
+
+    def run(self, scratch: Scratch) -> Facts:
+        return _place(self, scratch)
+
+
+def _tasks(shared: _Placing, name: str, portion: Portion) -> Iterator[_Task]:
+    pieces, kind = portion.facts.untiled, "all" if portion.key else "wanted"
+    costs = COST_OF_A_BYTE * np.array([each.size for each in pieces])
+    for some in slices_within(costs, surveying.TASK_BYTES):
+        own = f"{name}-{kind}-{portion.side}-{portion.files.start}-{some.start}"
+        yield _Task(shared, own, portion.side, pieces[some])
+
+
+def _place(task: _Task, scratch: Scratch) -> Facts:
+    shared, name, side, pieces, _ = task
     found: list[Facts] = []
     # A bundle is of one piece, so that it is the same wherever the pieces are kept.
     for table in (each for piece in pieces for each in in_bundles(piece.tables(), BUNDLE_BYTES)):
         bundle = _Bundle(shared, shared.loaders[side], table)
         found.append(Facts(problems=bundle.problems, spreads=bundle.spreads))
         if len(bundle.set_aside):
-            kept = shared.scratch.put(f"{name}-{len(found)}", [table.take(bundle.set_aside)])
+            kept = scratch.put(f"{name}-{len(found)}", [table.take(bundle.set_aside)])
             found.append(Facts(untiled=kept))
         for tables in bundle.copies():
-            kept = shared.scratch.put(f"{name}-{len(found)}", tables)
+            kept = scratch.put(f"{name}-{len(found)}", tables)
             found += map(_facts_of_copies, kept, tables)
     return merge_facts(found)
 

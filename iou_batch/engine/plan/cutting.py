@@ -3,30 +3,31 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from iou_batch.engine.plan.routing import Located, route, shuffled_bytes
+from iou_batch.inputs.stable_cuts import stable_budget, stable_slices
 from iou_batch.kernels.compiler import Array
-from iou_batch.kernels.ragged import slices_within
 
 MOST_POLYGONS = 100_000
 FEWEST_POLYGONS = 16_000
-FEWEST_BATCHES = 8  # so that a small job still fills a laptop's cores
+FEWEST_BATCHES = 5  # so that a small job still fills a laptop's cores
 
 
-def cut_in_order(weights: Array, order: Array) -> Array:
+def cut_in_order(ids: pa.Array, weights: Array, order: Array) -> Array:
     """Each tile's batch. `weights` are the tiles' costs, in polygons."""
-    budget = min(max(weights.sum() / FEWEST_BATCHES * 1.02, FEWEST_POLYGONS), MOST_POLYGONS)
-    cuts = slices_within(weights[order], budget)
+    budget = stable_budget(weights.sum() / FEWEST_BATCHES, FEWEST_POLYGONS, MOST_POLYGONS)
+    cuts = stable_slices(weights[order], budget, lambda some: ids.take(order[some]).to_pylist())
     batch_of_tile = np.empty(len(weights), np.int64)
     batch_of_tile[order] = np.repeat(np.arange(len(cuts)), [cut.stop - cut.start for cut in cuts])
     return batch_of_tile
 
 
-def cut_as_stored(weights: Array, located: Sequence[Located]) -> Array:
+def cut_as_stored(ids: pa.Array, weights: Array, located: Sequence[Located]) -> Array:
     """Batches follow the tile list, unless the rows' own order spares most of a shuffle."""
-    as_listed = cut_in_order(weights, np.arange(len(weights)))
+    as_listed = cut_in_order(ids, weights, np.arange(len(weights)))
     if shuffled := shuffled_bytes(route(located, as_listed)):
-        as_rows = cut_in_order(weights, _order_of_rows(located, len(weights)))
+        as_rows = cut_in_order(ids, weights, _order_of_rows(located, len(weights)))
         if shuffled_bytes(route(located, as_rows)) < shuffled / 2:
             return as_rows
     return as_listed

@@ -1,77 +1,59 @@
-"""A batch's key: a hash of its rules, its tiles and the versions of the files that it reads."""
+"""A batch's key: a hash of its rules, its tiles and the versions of the files that it reads.
+
+It has no index of a tile, a file or a batch, since those shift when others are added. So an equal
+key in an earlier run marks the same work, whose few indices `engine/score/reuse.py` brings up to
+date.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
-import xxhash
 
-from iou_batch.geometry.decoding import buffers_of
 from iou_batch.inputs.extents import ANY_TILE, Extents
 from iou_batch.inputs.finding import Inputs
-from iou_batch.inputs.identity import settings_that_score, short_hash, stamp_of
-from iou_batch.inputs.input_file import InputFile
+from iou_batch.inputs.sides.loader import Description
 from iou_batch.inputs.tiles.tile_list import TileList
-from iou_batch.job.settings import FENCED
+from iou_batch.job.rules import Rules
 from iou_batch.kernels.compiler import Array
-from iou_batch.metrics.records import split_row_id
-from iou_batch.version import __version__
+from iou_batch.kernels.ragged import group
+from iou_batch.metrics.records import ROW_BITS, split_row_id
+from iou_batch.outputs.memo import key_of
+
+# These change with any one file, and no task's result depends on them.
+OF_ALL_FILES = ("rows", "scenes", "space_of_file", "reading")
 
 
-def batch_keys(
-    inputs: Inputs,
-    settled: Any,
-    extents: Extents,
-    members: Sequence[Array],
-    tiles: Sequence[TileList],
-    images: Sequence[InputFile | None] | None,
-    crosses_batches: bool,
-) -> list[str]:
-    """`settled` is what planning decided for all batches. If objects cross from one batch to
-    another, each batch's result depends on all the others, and so does its key."""
-    listed = [
-        *inputs.tile_files,
-        *(file for name in FENCED for file in inputs.files.get(name, ())),
-        *(f for s in inputs.sides if s.named_files() for f in s.listed_files()),
+def rules_key(inputs: Inputs, rules: Rules, sides: Sequence[Description]) -> str:
+    """Of all that decides what becomes of a row."""
+    described = [
+        {name: each for name, each in msgspec.structs.asdict(s).items() if name not in OF_ALL_FILES}
+        for s in sides
     ]
-    common = [__version__, settings_that_score(inputs.job), settled, list(map(stamp_of, listed))]
-    of_tiles, of_any = _hashes_of_files(inputs, extents, max(own[-1] for own in members) + 1)
-    start = short_hash([common, of_any])
-    keys = []
-    for index, (own, each) in enumerate(zip(members, tiles, strict=True)):
-        key = xxhash.xxh3_128(f"{start} {index}".encode())
-        for array in (
-            own,
-            *buffers_of(each.ids),
-            each.sizes,
-            each.frames.transforms,
-            of_tiles[own],
-        ):
-            key.update(np.ascontiguousarray(array).data)
-        if images:
-            key.update(np.array([_hash_of(images[tile]) for tile in own], np.uint64).data)
-        keys.append(key.hexdigest())
-    if crosses_batches:
-        together = short_hash(keys)
-        return [f"{key}-{together}" for key in keys]
-    return keys
+    return key_of([inputs.reading_key, rules, described])
 
 
-def _hash_of(file: InputFile | None) -> int:
-    stamps = [stamp_of(each) for each in (file, *file.companions)] if file else []
-    return xxhash.xxh3_64_intdigest(msgspec.json.encode(stamps))
+def tiles_content(tiles: TileList) -> Any:
+    transforms, crs, names = tiles.frames
+    return tiles.ids, tiles.sizes, transforms, crs, names[: crs.max(initial=-1) + 1]
 
 
-def _hashes_of_files(inputs: Inputs, extents: Extents, tiles: int) -> tuple[Array, int]:
-    """For the first tiles, the sum of the hashes of the files that hold each; and that of the
-    files that may hold any. Sums wrap around, so a range's is a difference of running sums."""
-    hashes = [_hash_of(file) for side in inputs.sides for file in side.files]
-    running = np.cumsum(np.array([0, *hashes], np.uint64))
-    side, first, _ = split_row_id(extents.first)
-    before = side * len(inputs.sides[0].files)
-    of_extents = running[before + split_row_id(extents.last)[1] + 1] - running[before + first]
-    own = (extents.tile != ANY_TILE) & (extents.tile < tiles)
-    of_tiles = np.zeros(tiles, np.uint64)
-    np.add.at(of_tiles, extents.tile[own], of_extents[own])
-    return of_tiles, int(of_extents[extents.tile == ANY_TILE].sum())
+def files_of_batches(extents: Extents, members: Sequence[Array], tiles: int) -> list[Array]:
+    """As `Extents.files` gives them, less any files whose tiles are all mixed up."""
+    own = np.flatnonzero(extents.tile != ANY_TILE)
+    of_tile = group(extents.tile[own], own, tiles)
+    return [extents.take(of_tile.of(each)[1]).files() for each in members]
+
+
+def fingerprints(inputs: Inputs, files: Array) -> list[tuple[int, str]]:
+    sides, indices, _ = split_row_id(files << ROW_BITS)
+    both = zip(sides.tolist(), indices.tolist(), strict=True)
+    return [(side, inputs.sides[side].files[index].fingerprint) for side, index in both]
+
+
+def mixed_files_key(inputs: Inputs, extents: Extents) -> str:
+    """Any batch may read these. Their indices are in its key, so they need no bringing up to
+    date."""
+    files = extents.take(extents.tile == ANY_TILE).files()
+    return key_of([files, fingerprints(inputs, files)])

@@ -1,7 +1,7 @@
 """A plan, and the batches and the context that follow from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from iou_batch.engine.plan import keys
 from iou_batch.engine.plan.fences import Fenced, sectors_of
 from iou_batch.engine.plan.groups import Grouping, grouping_of
-from iou_batch.engine.plan.keys import batch_keys
 from iou_batch.engine.plan.sides import is_dense
 from iou_batch.geometry import world
 from iou_batch.inputs.extents import Extents
@@ -32,6 +32,7 @@ from iou_batch.metrics.registry import matches_objects, needs_objects
 from iou_batch.metrics.sectors import Sectors
 from iou_batch.metrics.whereabouts import MOST_TILES_IN_SQUARES, SQUARES_ACROSS
 from iou_batch.outputs.manifest import Reading
+from iou_batch.outputs.memo import key_of
 from iou_batch.outputs.parts import NO_ZONES, Paths, ZoneNames
 
 MOST_NAMED = 3  # of the files that were not read
@@ -84,6 +85,7 @@ class Batch:
     lattice: Lattice | None  # of its tiles, if all the tiles share one and a side is a layer
     rows: tuple[int, ...]  # that each side has on these tiles
     fences: pa.Table | None
+    files: Array  # that its rows are in, as `Extents.files` gives them
 
     @property
     def indices(self) -> Array:
@@ -122,6 +124,7 @@ class Plan:
     extents: Extents
     problems: dict[str, int]  # those found in planning, by kind
     fenced: Fenced | None
+    placing: str  # a key of what its layers were placed on
 
     @property
     def batch_count(self) -> int:
@@ -200,13 +203,11 @@ class Plan:
             for side, description in zip(inputs.sides, self.sides, strict=True)
         ]
         images = inputs.images_of(self.tiles)
-        settled = [self.rules, self.classes, self.sides, self.grouping.names]
-        crosses_batches = any(side.is_layer for side in self.sides)
-        keys = batch_keys(inputs, settled, self.extents, members, tiles, images, crosses_batches)
-        return [
+        files = keys.files_of_batches(self.extents, members, len(self.tiles))
+        batches = (
             Batch(
                 index,
-                keys[index],
+                "",
                 tiles[index],
                 Membership(own, self.grouping.of_tiles[:, own], self.grouping.of_zones),
                 [each[index] for each in attachments],
@@ -215,9 +216,47 @@ class Plan:
                 self.lattice.take(own) if self.lattice else None,
                 tuple(self.rows[own].sum(axis=0).tolist()),
                 self.fenced.on(own) if self.fenced else None,
+                files[index],
             )
             for index, own in enumerate(members)
-        ]
+        )
+        return [replace(batch, key=self._key_of(batch)) for batch in batches]
+
+    @cached_property
+    def _common_key(self) -> str:
+        # The loaders follow from the rules' key, and a batch has its own groups.
+        rest = replace(self.context, loaders=(), breakdown=Breakdown(self.classes, ()))
+        of_rules = keys.rules_key(self.inputs, self.rules, self.sides)
+        mixed = keys.mixed_files_key(self.inputs, self.extents)
+        return key_of(
+            [
+                of_rules,
+                [getattr(rest, f.name) for f in fields(rest)],
+                mixed,
+                self.placing,
+                self.is_dense,
+            ]
+        )
+
+    def _key_of(self, batch: Batch) -> str:
+        """A tile's fences follow from its place, and from files that are in the common key."""
+        attached = zip(self.inputs.sides, batch.attachments, strict=True)
+        # A raster layer may number its objects by their tile's index.
+        numbers_by_tile = not self.is_dense and any(side.scenes for side in self.sides)
+        return key_of(
+            [
+                self._common_key,
+                keys.tiles_content(batch.tiles),
+                batch.tiles.groups,
+                batch.membership[1:],
+                [side.content_of(attachment) for side, attachment in attached],
+                [image and image.fingerprint for image in batch.images],
+                (batch.overlapped, batch.overlaps, None if self.is_dense else batch.lattice),
+                batch.rows,
+                batch.indices if numbers_by_tile else None,
+                keys.fingerprints(self.inputs, batch.files),
+            ]
+        )
 
     def wanted(self, batches: Sequence[Batch]) -> list[Wanted]:
         """What each side must read for these batches."""

@@ -49,6 +49,7 @@ class _Saved(msgspec.Struct):
     grid_size: tuple[int, int] | None
     lattice_width: int | None
     problems: dict[str, int]
+    placing: str
     files: Seals
 
 
@@ -72,6 +73,7 @@ def save_plan(folder: RunFolder, plan: Plan, problems: pa.Table) -> Seals:
         plan.grid_size,
         plan.lattice.width if plan.lattice else None,
         plan.problems,
+        plan.placing,
         # An ETag can differ between two writes of the same bytes, and this file must not.
         {name: Seal(seal.size, seal.checksum) for name, seal in seals.items()},
     )
@@ -109,6 +111,7 @@ def load_plan(folder: RunFolder, inputs: Inputs) -> tuple[Plan, Seals] | None:
         Extents(*(column.to_numpy() for column in tables[EXTENTS].columns)),
         saved.problems,
         Fenced(tables[FENCES], _zones_from(tables.get(ZONES))) if FENCES in tables else None,
+        saved.placing,
     )
     return plan, saved.files | {PLAN: Seal(len(content), checksum_of(content))}
 

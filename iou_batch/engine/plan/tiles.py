@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from iou_batch.engine.execution.tasks import Executor, gather
+from iou_batch.engine.execution.tasks import gather
+from iou_batch.engine.plan.recalling import recalled_or_found
+from iou_batch.engine.workplace import Workplace
 from iou_batch.errors import InputError
 from iou_batch.geometry.georeference import Frames
 from iou_batch.inputs.facts import Facts
@@ -24,6 +26,7 @@ from iou_batch.job.settings import MAX_TILE_SIDE, SIDES
 from iou_batch.metrics.records import split_row_id
 from iou_batch.phrases import some
 from iou_batch.storage.files import concurrently, is_remote
+from iou_batch.version import __version__
 
 HEADERS_PER_TASK = 256
 
@@ -66,7 +69,7 @@ def refuse_groups(inputs: Inputs) -> None:
 
 
 def completed(
-    executor: Executor, inputs: Inputs, facts: Sequence[Facts], tiles: TileList, rules: Rules
+    workplace: Workplace, inputs: Inputs, facts: Sequence[Facts], tiles: TileList, rules: Rules
 ) -> TileList:
     """With what the list leaves out: from images, the annotations, tiles.size, then masks."""
     grid = inputs.job.tiles.grid
@@ -74,7 +77,7 @@ def completed(
         each.spaces or each.scenes for each in facts
     )
     if inputs.images is not None:
-        tiles = _with_headers(executor, tiles, inputs.images, has_crs)
+        tiles = _with_headers(workplace, tiles, inputs.images, has_crs)
     for own in facts:
         if own.stated_tiles:
             tiles = _with_stated_sizes(tiles, join_tables(own.stated_tiles))
@@ -82,7 +85,7 @@ def completed(
         tiles = replace(tiles, sizes=np.where(tiles.sizes, tiles.sizes, size))
     for side in sorted(inputs.sides, key=lambda side: side.name != grid):
         if needs_header(tiles, has_crs).any() and (masks := side.images_of(tiles)):
-            tiles = _with_headers(executor, tiles, masks, has_crs)
+            tiles = _with_headers(workplace, tiles, masks, has_crs)
     _check_georeferenced(inputs, facts, tiles)
     check_sizes(inputs, tiles, rules)
     # True areas need no canvas, and half a size is none.
@@ -135,13 +138,19 @@ def _with_stated_sizes(tiles: TileList, stated: pa.Table) -> TileList:
 
 
 def _with_headers(
-    executor: Executor, tiles: TileList, images: Sequence[InputFile | None], has_crs: bool
+    workplace: Workplace, tiles: TileList, images: Sequence[InputFile | None], has_crs: bool
 ) -> TileList:
     needed = np.flatnonzero(needs_header(tiles, has_crs)).tolist()
     found = {tile: image for tile in needed if (image := images[tile])}
-    files = list(found.values())
-    work = [files[n : n + HEADERS_PER_TASK] for n in range(0, len(files), HEADERS_PER_TASK)]
-    headers = (header for each in gather(executor, _read_headers, None, work) for header in each)
+
+    def read(files: list[InputFile]) -> list[Header]:
+        work = [files[n : n + HEADERS_PER_TASK] for n in range(0, len(files), HEADERS_PER_TASK)]
+        shares = gather(workplace.executor, _read_headers, None, work)
+        return [Header(*header[:4]) for each in shares for header in each]
+
+    headers = recalled_or_found(
+        workplace.memo, Header, list(found.values()), lambda f: __version__ + f.fingerprint, read
+    )
     sizes, transforms, crs = (a.copy() for a in (tiles.sizes, *tiles.frames[:2]))
     names = {name: index for index, name in enumerate(tiles.frames.names)}
     for tile, header in zip(found, headers, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from iou_batch.engine.plan.records import Batch, Context
-from iou_batch.engine.score.checkpoints import Checkpoint, save_checkpoint
+from iou_batch.engine.score.checkpoints import Arrays, Checkpoint, save_checkpoint
 from iou_batch.engine.score.delivery import Delivery, Shared
 from iou_batch.engine.score.guards import signs_of
 from iou_batch.engine.score.kept_columns import carried
@@ -32,7 +32,7 @@ from iou_batch.metrics.verdicts import Judged
 from iou_batch.metrics.whereabouts import tally_whereabouts
 from iou_batch.metrics.zoning import Shares, measure_by_sector, zones_of
 from iou_batch.outputs.parts import Names, Paths, objects_table, problems_table, tiles_table
-from iou_batch.outputs.run_folder import WORK, Content, part_name
+from iou_batch.outputs.run_folder import REUSE, Content, part_name
 
 SCORED = "scored"  # the stage of its checkpoint
 RECORDS_PER_SAMPLE = 1024
@@ -49,10 +49,11 @@ class Results(NamedTuple):
     problems: Problems
     carried: pa.Table | None  # more columns for objects/
     files: Mapping[str, Content] = MappingProxyType({})  # any more for the run to keep
+    arrays: Arrays = MappingProxyType({})  # and for its checkpoint
 
 
 def ranks_name(index: int) -> str:
-    return f"{WORK}ranked-{index:06d}.ranks"
+    return f"{REUSE}ranked-{index:06d}.ranks"
 
 
 def score_batch(shared: Shared, batch: Batch, delivery: Delivery) -> Checkpoint:
@@ -118,7 +119,7 @@ def write_batch(
     contents = dict(results.files)
     totals = by_group(totals, sectors, batch.membership, batch.tiles.sizes)
     totals["slips"] = tally_slips(objects)
-    arrays = signs_of(objects).named("signs")
+    arrays = signs_of(objects).named("signs") | dict(results.arrays)
     if judged:
         cells = with_counts(cells, judged, rules, breakdown.pooled, context.zones.total)
         totals = totals | tally_matches(judged, batch.membership, rules, breakdown.pooled)

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from iou_batch.engine.plan.routing import Read
-from iou_batch.inputs.pieces import Piece, Scratch, join_tables
+from iou_batch.inputs.pieces import Piece, Scratch, join_tables, table_bytes, table_from
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Part:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickled slice would carry the whole table that it is cut from.
-        return _from_streams, (self.side, list(map(_as_stream, self.tables)), self.seconds)
+        return _from_streams, (self.side, list(map(table_bytes, self.tables)), self.seconds)
 
 
 @dataclass
@@ -75,12 +75,5 @@ def through_scratch(scratch: Scratch, parts: Callable[[], Iterator[Part]]) -> It
         yield StoredPart(part.side, piece, part.seconds)
 
 
-def _as_stream(table: pa.Table) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue()
-
-
 def _from_streams(side: int, streams: list[pa.Buffer], seconds: float) -> Part:
-    return Part(side, [pa.ipc.open_stream(each).read_all() for each in streams], seconds)
+    return Part(side, list(map(table_from, streams)), seconds)

@@ -86,8 +86,8 @@ def first_pass(
         begin = partial(workplace.stages.begin, stage, *work.progress(waiting.values()))
         map_batches(workplace, plan, located, chosen, step, begin, partial(finished, wary=wary))
 
-    with suppress(_Suspicion):
-        run(batches, wary=is_large(batches))
+    with suppress(_Suspicion):  # the batches that changed are no fair sample of the job
+        run(batches, wary=is_large(batches) and len(batches) == len(work.batches))
         return
     sample = spread_sample(batches, route(located, plan.batch_of_tile))
     run([batch for batch in sample if batch.index in waiting])

@@ -44,8 +44,9 @@ class Ground(NamedTuple):
     overlapped: Array = np.empty(0, np.int64)
     overlaps: Array = np.empty((0, 4, 2))
     order: Array | None = None  # of the tiles, that a layer's rows were sorted in
-    grid_size: tuple[int, int] | None = None  # these two are as in Plan
+    grid_size: tuple[int, int] | None = None  # these three are as in Plan
     lattice: Lattice | None = None
+    placing: str = ""
 
 
 class Tiled:
@@ -65,13 +66,13 @@ class Tiled:
                 "There is nothing to score: neither side names a tile, and there is no tiles.path."
             )
         problems = list(check_tile_ids(inputs, facts, given))
-        tiles = completed(workplace.executor, inputs, facts, given.tiles, rules)
+        tiles = completed(workplace, inputs, facts, given.tiles, rules)
         check_datums(inputs, surveyed.sides, tiles)
         return Ground(tiles, facts, problems)
 
     def cut(self, ground: Ground, weights: Array, located: Sequence[Located]) -> Array:
         """Each tile's batch."""
-        return cut_as_stored(weights, located)
+        return cut_as_stored(ground.tiles.ids, weights, located)
 
     def find_pieces(
         self, workplace: Workplace, plan: Plan, batches: Sequence[Batch]

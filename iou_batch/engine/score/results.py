@@ -17,7 +17,10 @@ class Scored(NamedTuple):
     batches: Sequence[Batch]
     checkpoints: list[Checkpoint]  # of each batch, less its totals
     totals: Totals
-    reused: int
+
+    @property
+    def reused(self) -> int:
+        return sum(each.reused for each in self.checkpoints)
 
     @property
     def signs(self) -> Signs:
@@ -45,6 +48,10 @@ class Sum:
         self._early: dict[int, Totals] = {}
         self._in_order: list[Totals] = []
 
+    @property
+    def missing(self) -> list[Batch]:
+        return [batch for batch in self.batches if batch.index not in self.checkpoints]
+
     def add(self, batch: Batch, checkpoint: Checkpoint) -> None:
         totals = self._early[batch.index] = totals_from_named(checkpoint.arrays)
         taken = totals_named(totals)
@@ -55,6 +62,6 @@ class Sum:
             if len(self._in_order) == TOTALS_AT_ONCE:
                 self._in_order = [merge_totals(self._in_order)]
 
-    def result(self, reused: int) -> Scored:
+    def result(self) -> Scored:
         checkpoints = [self.checkpoints[batch.index] for batch in self.batches]
-        return Scored(self.batches, checkpoints, merge_totals(self._in_order), reused)
+        return Scored(self.batches, checkpoints, merge_totals(self._in_order))

@@ -1,5 +1,7 @@
 """A look at a part of a mask, before the job reads them all."""
 
+import math
+
 import numpy as np
 
 from iou_batch.inputs.input_file import InputFile
@@ -19,3 +21,8 @@ def runs_per_byte(file: InputFile, mask: Mask) -> float:
         values = values >= mask.threshold * np.nanmax(values, initial=0)
     changes = np.count_nonzero(values[:, 1:] != values[:, :-1])
     return changes / 2 * header.height / rows / max(file.entry.size, 1)
+
+
+def roughly(density: float) -> float:
+    """In coarse steps, so that a change to the sampled file does not move every batch's ends."""
+    return float(2 ** (round(2 * math.log2(density)) / 2)) if density > 0 else 0.0

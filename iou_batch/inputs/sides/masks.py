@@ -20,7 +20,7 @@ from iou_batch.inputs.pieces import join_tables
 from iou_batch.inputs.rasters.image import Header
 from iou_batch.inputs.rasters.legend import Coding
 from iou_batch.inputs.rasters.opening import read_header
-from iou_batch.inputs.rasters.sampling import runs_per_byte
+from iou_batch.inputs.rasters.sampling import roughly, runs_per_byte
 from iou_batch.inputs.reader import Reader
 from iou_batch.inputs.sides.loader import Description, Loader
 from iou_batch.inputs.sides.side import Side, weight_of_images
@@ -168,7 +168,7 @@ class MaskFiles(MaskSide):
         sizes = np.array([file.entry.size for file in self.files])[tile >= 0]
         largest_and_middle = np.flatnonzero(tile >= 0)[np.argsort(sizes)[[-1, len(sizes) // 2]]]
         density = max(runs_per_byte(self.files[index], self.mask) for index in largest_and_middle)
-        runs = np.bincount(tile[tile >= 0], sizes * density, len(tiles))
+        runs = np.bincount(tile[tile >= 0], sizes * roughly(density), len(tiles))
         return weights + (runs / RUNS_PER_POLYGON).astype(np.int64)
 
     def extents(self, tiles: TileList) -> Extents:
@@ -190,6 +190,9 @@ class MaskFiles(MaskSide):
             MaskFileList(self.table.take(rows), {row: self.files[row] for row in rows.tolist()})
             for _, rows in map(of_tile.of, batches)
         ]
+
+    def content_of(self, attachment: MaskFileList) -> Any:
+        return attachment.table.drop_columns("row_id")
 
     def _expects_every_tile(self) -> bool:
         return True

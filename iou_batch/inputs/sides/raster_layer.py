@@ -14,19 +14,19 @@ import numpy as np
 from iou_batch.errors import InputError
 from iou_batch.geometry.crs import PIXELS
 from iou_batch.inputs.cover import Cover
-from iou_batch.inputs.extents import ANY_TILE, Extents
 from iou_batch.inputs.facts import Facts
 from iou_batch.inputs.input_file import InputFile
 from iou_batch.inputs.pieces import Scratch
 from iou_batch.inputs.rasters.mask_objects import Grouped, Runs
 from iou_batch.inputs.rasters.mosaic import Mosaic, OpenScenes, Target
 from iou_batch.inputs.rasters.opening import read_header
-from iou_batch.inputs.rasters.sampling import runs_per_byte
+from iou_batch.inputs.rasters.sampling import roughly, runs_per_byte
 from iou_batch.inputs.rasters.scenes import Scene, reaches_along_rows, scenes_on_tiles
 from iou_batch.inputs.sides.loader import Borders, Description, Loader, Share, no_borders
 from iou_batch.inputs.sides.mask_loader import MaskLoader, Masks
 from iou_batch.inputs.sides.masks import RUNS_PER_POLYGON, MaskSide
 from iou_batch.inputs.sides.side import Wanted, weight_of_images
+from iou_batch.inputs.surveying import FILE_BYTES
 from iou_batch.inputs.tiles.tile_list import TileList
 from iou_batch.job.rules import Rules
 from iou_batch.kernels.compiler import Array
@@ -45,7 +45,6 @@ from iou_batch.metrics.records import (
 from iou_batch.metrics.registry import matches_objects, metrics_of
 from iou_batch.storage.files import concurrently, is_remote
 
-HEADERS_PER_TASK = 256
 # A sample may miss where a layer's objects are, so each window is weighed as if it had many.
 WEIGHT_WITH_SPANS = 10
 MOST_OBJECTS_PER_TILE = 1 << 24
@@ -63,10 +62,16 @@ class _Headers(NamedTuple):
     files: Sequence[InputFile]
     crs: str | None  # for files that have none
 
+    @property
+    def cost(self) -> int:
+        return FILE_BYTES * len(self.files)
+
+    @property
+    def remote(self) -> bool:
+        return is_remote(self.files[0].path)
+
     def run(self, scratch: Scratch) -> Facts:
-        return Facts(
-            scenes=concurrently(self._scene, self.files, remote=is_remote(self.files[0].path))
-        )
+        return Facts(scenes=concurrently(self._scene, self.files, remote=self.remote))
 
     def _scene(self, file: InputFile) -> Scene:
         header = read_header(file)
@@ -92,11 +97,14 @@ class RasterLayer(MaskSide):
     def may_have_crs(self) -> bool:
         return True
 
-    def surveys(self, wanted: Wanted | None, cover: Cover | None) -> list[_Headers]:
-        starts = () if wanted else range(0, len(self.files), HEADERS_PER_TASK)
-        return [
-            _Headers(self.name, self.files[n : n + HEADERS_PER_TASK], self._crs) for n in starts
-        ]
+    def survey_costs(self) -> Array:
+        return np.full(len(self.files), FILE_BYTES)
+
+    def surveys(
+        self, portions: Sequence[range], wanted: Wanted | None, cover: Cover | None
+    ) -> list[list[_Headers]]:
+        headers = (_Headers(self.name, self.files[p.start : p.stop], self._crs) for p in portions)
+        return [[] if wanted else [each] for each in headers]
 
     def known_facts(self) -> Facts:
         return Facts(rows=len(self.files))
@@ -115,14 +123,10 @@ class RasterLayer(MaskSide):
         stored = [each for file in self.files for each in file.companions or (file,)]
         largest, pixels = max(stored, key=lambda file: file.entry.size), tiles.sizes.prod(axis=1)
         runs = runs_per_byte(largest, self.mask) * largest.entry.size
-        runs_per_pixel = runs / math.prod(read_header(largest)[:2])
+        runs_per_pixel = roughly(runs / math.prod(read_header(largest)[:2]))
         weights: Array = (pixels * runs_per_pixel / RUNS_PER_POLYGON).astype(np.int64)
         weights += weight_of_images(tiles) * WEIGHT_WITH_SPANS
         return weights
-
-    def extents(self, tiles: TileList) -> Extents:
-        first, last = (row_id_of(self.reader.side, file, 0) for file in (0, len(self.files) - 1))
-        return Extents(*np.array([[ANY_TILE], [first], [last]]))
 
     def loader(self, description: Description) -> Loader:
         plain = msgspec.structs.replace(description, scenes=())
@@ -144,6 +148,10 @@ class RasterLayer(MaskSide):
         for own in batches:
             found.append([[self.files[scene] for scene in next(each)] for _ in own])
         return found
+
+    def content_of(self, attachment: list[list[InputFile]]) -> Any:
+        scenes = [[file.fingerprint for file in on_tile] for on_tile in attachment]
+        return self.paths[0], len(self.files) == 1, scenes
 
     @property
     def _crs(self) -> str | None:

@@ -42,6 +42,13 @@ class Wanted(NamedTuple):
 
 
 class SurveyTask(Protocol):
+    @property
+    def cost(self) -> int:
+        """In bytes read."""
+
+    @property
+    def remote(self) -> bool: ...
+
     def run(self, scratch: Scratch) -> Facts: ...
 
 
@@ -89,10 +96,22 @@ class Side(ABC):
 
     # Planning
 
-    def surveys(self, wanted: Wanted | None, cover: Cover | None) -> Sequence[SurveyTask]:
-        """The tasks that find its facts; or only the pieces for some tiles. What lies outside the
-        `cover` may be left out."""
-        return []
+    def manner(self) -> Any:
+        """What decides how its files are read, beyond the job's settings."""
+        reader = self.reader
+        told = reader.in_tile_list, reader.stems_are_tiles, reader.only_tile, reader.keys
+        return type(self).__name__, told, reader.naming, [each.format for each in self.files[:1]]
+
+    def survey_costs(self) -> Array:
+        """Of each file, in bytes read. Empty if no task surveys them."""
+        return np.empty(0, np.int64)
+
+    def surveys(
+        self, portions: Sequence[range], wanted: Wanted | None, cover: Cover | None
+    ) -> Sequence[Sequence[SurveyTask]]:
+        """For each range of files, the tasks that find its facts; or only the pieces for some
+        tiles. What lies outside the `cover` may be left out."""
+        return [[] for _ in portions]
 
     def known_facts(self) -> Facts:
         """Those that need no task."""
@@ -156,3 +175,7 @@ class Side(ABC):
     ) -> Sequence[Any]:
         """For each batch, given by its tiles' indices, what its loader needs beyond its rows."""
         return [None] * len(batches)
+
+    def content_of(self, attachment: Any) -> Any:
+        """For a batch's key: what it is given, with no index that other files could shift."""
+        return None

@@ -30,6 +30,8 @@ from iou_batch.storage.files import concurrently, is_remote
 
 class _Known(NamedTuple):
     facts: Facts
+    cost: int = 0
+    remote: bool = False
 
     def run(self, scratch: Scratch) -> Facts:
         return self.facts
@@ -40,8 +42,13 @@ class Tables(Side):
 
     shape_column: ClassVar[str]
 
-    def surveys(self, wanted: Wanted | None, cover: Cover | None) -> list[SurveyTask]:
-        files = np.arange(len(self.files))
+    def survey_costs(self) -> Array:
+        return np.array([file.weight + surveying.FILE_BYTES for file in self.files], np.int64)
+
+    def surveys(
+        self, portions: Sequence[range], wanted: Wanted | None, cover: Cover | None
+    ) -> list[list[SurveyTask]]:
+        files = np.array([index for portion in portions for index in portion], np.int64)
         if wanted:
             if self.reader.in_tile_list:  # there, a row id numbers an object within its tile
                 wanted = wanted._replace(ranges=wanted.ranges.of_whole_files())
@@ -52,14 +59,19 @@ class Tables(Side):
             files.tolist(),
             remote=is_remote(self.paths[0]),
         )
-        stretches = [stretch for each, _ in found for stretch in each]
-        pruned = [facts for _, facts in found if facts]
-        ranges = wanted.ranges if wanted else None
-        surveys = (
-            Survey(f"{self.name}-{some.start}", self.reader, stretches[some], ranges)
-            for some in surveying.share_out(stretches)
-        )
-        return [*surveys, *([_Known(merge_facts(pruned))] if pruned else [])]
+        ranges, kind = (wanted.ranges, "wanted") if wanted else (None, "all")
+
+        def tasks_of(portion: range) -> list[SurveyTask]:
+            own = found[slice(*np.searchsorted(files, [portion.start, portion.stop]))]
+            stretches = [stretch for each, _ in own for stretch in each]
+            pruned, name = [f for _, f in own if f], f"{self.name}-{kind}-{portion.start}"
+            surveys = (
+                Survey(f"{name}-{some.start}", self.reader, stretches[some], ranges)
+                for some in surveying.share_out(stretches)
+            )
+            return [*surveys, *([_Known(merge_facts(pruned))] if pruned else [])]
+
+        return list(map(tasks_of, portions))
 
     def check(self, facts: Facts) -> None:
         where, scoring = self.source.where, self.reader.scoring

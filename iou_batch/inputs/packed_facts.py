@@ -1,0 +1,96 @@
+"""A portion's facts as bytes, for a later run. Files count from the portion's first."""
+
+from dataclasses import fields, replace
+from functools import cache
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from iou_batch.geometry.crs import Space
+from iou_batch.inputs.facts import Facts, Spread, TiledPiece
+from iou_batch.inputs.pieces import Unread, table_bytes, table_from
+from iou_batch.inputs.rasters.scenes import Scene
+from iou_batch.inputs.tiles.counts import TileCounts
+from iou_batch.metrics.records import ROW_BITS
+
+# These are lists, sets and numbers that read back by their own types.
+_NOT_PLAIN = ("portions", "counts", "tiled", "untiled", "stated_tiles", "problems", "spreads")
+
+
+class _Piece(msgspec.Struct, array_like=True):
+    size: int
+    grouped: bool
+    ids: list[str]
+    numbers: bytes  # each id's rows, weight, and first and last row ids
+
+
+class _Packed(msgspec.Struct, array_like=True):
+    tiled: list[_Piece]
+    untiled: list[int]  # their sizes
+    stated_tiles: list[bytes]
+    problems: list[bytes]
+    spreads: list[tuple[list[float], list[int], float]]
+    spaces: dict[int, Space]
+    scenes: list[Scene]
+    plain: dict[str, Any]
+
+
+def pack_facts(facts: Facts, files: range) -> bytes | None:
+    """None if its tiles are all mixed up. Then any batch needs all of it, and nothing is spared."""
+    tiled, start = [], files.start << ROW_BITS
+    for piece, counts, _, _ in facts.tiled:
+        if counts is None:
+            return None
+        numbers = np.stack([counts.rows, counts.weights, counts.first - start, counts.last - start])
+        tiled.append(_Piece(piece.size, counts.grouped, counts.ids.to_pylist(), numbers.tobytes()))
+    packed = _Packed(
+        tiled,
+        [piece.size for piece in facts.untiled],
+        [table_bytes(table).to_pybytes() for table in facts.stated_tiles],
+        [table_bytes(table).to_pybytes() for table in facts.problems if len(table)],
+        [(each.box.tolist(), each.sizes.tolist(), float(each.area)) for each in facts.spreads],
+        {file - files.start: space for file, space in facts.spaces.items()},
+        facts.scenes,
+        {name: _in_order(value) for name in _plain_types() if (value := getattr(facts, name))},
+    )
+    return msgspec.msgpack.encode(packed)
+
+
+def unpack_facts(content: bytes, files: range) -> Facts:
+    """With no counts but its pieces' own."""
+    packed, tiled = msgspec.msgpack.decode(content, type=_Packed), []
+    for piece in packed.tiled:
+        rows, weights, *ends = np.frombuffer(piece.numbers, np.int64).reshape(4, -1)
+        first, last = (each + (files.start << ROW_BITS) for each in ends)
+        ids = pa.array(piece.ids, pa.string())
+        counts = TileCounts(ids, rows, weights, first, last, piece.grouped)
+        tiled.append(
+            TiledPiece(Unread(piece.size, files), counts, int(first.min()), int(last.max()))
+        )
+    facts = Facts(
+        tiled=tiled,
+        untiled=[Unread(size, files) for size in packed.untiled],
+        stated_tiles=list(map(table_from, packed.stated_tiles)),
+        problems=list(map(table_from, packed.problems)),
+        spreads=[Spread(np.array(box), np.array(n), area) for box, n, area in packed.spreads],
+        spaces={files.start + file: space for file, space in packed.spaces.items()},
+        scenes=packed.scenes,
+    )
+    types = _plain_types()
+    return replace(
+        facts, **{n: msgspec.convert(each, types[n]) for n, each in packed.plain.items()}
+    )
+
+
+@cache
+def _plain_types() -> dict[str, Any]:
+    return {
+        f.name: f.type for f in fields(Facts) if f.name not in (*_NOT_PLAIN, "spaces", "scenes")
+    }
+
+
+def _in_order(value: Any) -> Any:
+    """So that the same facts give the same bytes."""
+    return sorted(value, key=repr) if isinstance(value, set) else value
