@@ -115,8 +115,10 @@ def test_on_s3_and_whole_once_the_earlier_run_is_gone(make, kind, bucket):
     assert world.run().reused
 
 
-def test_on_workers(make, cluster):
+def test_on_workers(make, cluster, monkeypatch):
     world = make(parcels.Layers)
+    # As the workers have it.
+    monkeypatch.setattr("iou_batch.engine.score.batch_task.RECORDS_PER_SAMPLE", 1024)
     world.run()
     world.change("predictions")
     result = world.run(client=cluster.client)

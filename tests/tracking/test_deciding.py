@@ -143,7 +143,7 @@ def test_cleaning_one_job_leaves_the_other(nightly, roads):
     assert len(iou_batch.clean(nightly.job, keep=1)) == 1
     assert nightly.stored() == before
     fates = iou_batch.clean(nightly.output, keep=1)
-    assert [row["date"] for row in fates if row["action"] == "keep"] == ["2025-03-01", "2025-03-04"]
+    assert [row["date"] for row in fates if row["action"] == "remove"] == ["2025-03-02"]
 
 
 def test_a_run_that_two_jobs_share_stays_while_either_keeps_it(nightly, roads):
