@@ -1,8 +1,9 @@
 """The Python interface. The command line is a thin layer on it."""
 
+from iou_batch.api.comparing import compare
 from iou_batch.api.meter import Meter
 from iou_batch.api.one_pair import iou
-from iou_batch.api.over_time import compare, history
+from iou_batch.api.over_time import history
 from iou_batch.api.result import Result
 from iou_batch.api.runs import load, run
 from iou_batch.api.scoring import score

@@ -17,6 +17,7 @@ def score(
     predictions: Any,
     tiles: Any = None,
     *,
+    name: str = "score",
     tile_size: int | tuple[int, int] | None = None,
     area: Any = None,
     zones: Any = None,
@@ -29,7 +30,7 @@ def score(
 
     Other keywords are the keys of [scoring], such as `stencil="exact"`. `set` gives any other key
     of a job file, as in `{"tiles.group_by": ["aoi"]}`. `area` and `zones` are paths or tables too.
-    With no `output`, nothing is written.
+    With no `output`, nothing is written. `name` is what `compare` and the history call the run.
     """
     given = {
         "truth": truth,
@@ -38,19 +39,19 @@ def score(
         "area": area,
         "zones": zones,
     }
-    arrays = {name: masks for name in SIDES if (masks := as_masks(name, given[name]))}
+    arrays = {side: masks for side in SIDES if (masks := as_masks(side, given[side]))}
     if len({len(masks) for masks in arrays.values()}) > 1:
         counts = " and ".join(str(len(masks)) for masks in arrays.values())
         raise InputError(
             f"The truth and the predictions have {counts} masks. Give one each a tile."
         )
-    given |= {name: masks_as_table(masks) for name, masks in arrays.items()}
+    given |= {side: masks_as_table(masks) for side, masks in arrays.items()}
     if arrays and tiles is None:
         given["tiles"] = tiles_of_masks(next(iter(arrays.values())))
     tables = {n: as_table(n, each) for n, each in given.items() if not _is_path(each)}
-    paths = {name: each for name, each in given.items() if name not in tables}
+    paths = {n: each for n, each in given.items() if n not in tables}
     overrides = {f"scoring.{key}": value for key, value in scoring.items()} | dict(set or {})
-    job = job_of(**paths, tile_size=tile_size, output=output, overrides=overrides)
+    job = job_of(**paths, name=name, tile_size=tile_size, output=output, overrides=overrides)
     return execute(job, tables=tables, client=client)
 
 
@@ -61,12 +62,13 @@ def job_of(
     *,
     area: Any = None,
     zones: Any = None,
+    name: str = "score",
     tile_size: Any,
     output: Any,
     overrides: Mapping[str, Any],
 ) -> Job:
     settings = {
-        "name": "score",
+        "name": name,
         "output": output,
         "tiles": {"path": tiles, "size": tile_size},
         "truth": {"path": truth},

@@ -16,60 +16,96 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from iou_batch.tracking.comparison import Comparison
+    from iou_batch.tracking.leaderboard import Leaderboard
 
 
 @click.command()
-@click.argument("a")
-@click.argument("b", required=False)
-@click.option("--output", "-o", metavar="FOLDER", help="Write the two tables there, as Parquet.")
+@click.argument("runs", nargs=-1, required=True)
+@click.option("--by", metavar="SCORE", help="Rank by this score, such as iou, miou or f1.")
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "markdown"]),
+    help="Print text, or Markdown for a CI summary.",
+)
+@click.option("--output", "-o", metavar="FOLDER", help="Write the tables there, as Parquet.")
 @click.option("--report", metavar="PATH", help="Write the comparison as one HTML file.")
 @click.option(
     "--top", type=click.IntRange(0), default=5, metavar="N", help="List N tiles each way (5)."
 )
-@click.option("--draws", default=1000, metavar="N", help="Draws of the bootstrap (1000).")
-@click.option("--seed", default=0, metavar="N", help="The bootstrap's seed (0).")
 @options.as_json
 def compare(
-    a: str,
-    b: str | None,
+    runs: tuple[str, ...],
+    by: str | None,
+    style: str | None,
     output: str | None,
     report: str | None,
     top: int,
     as_json: bool,
-    draws: int,
-    seed: int,
 ) -> None:
-    """Say what changed from run A to run B, how surely, and where.
+    """Rank runs, and say which surely trail the first.
 
-    Each is an output folder, a run's folder or a job file. One output alone stands for its last
-    two runs.
+    Each is an output folder, a run's folder or a job file. Of two runs, it also says what changed
+    from the first to the second, and where. One output alone stands for its job's last two runs.
     """
-    from iou_batch.api.over_time import two_runs
+    from iou_batch.api import comparing
     from iou_batch.job.loading import absolute
     from iou_batch.outputs.parquet_writing import parquet_bytes
-    from iou_batch.tracking.comparison import compare_runs
 
-    runs = two_runs(a, b)
-    comparison = compare_runs(*runs, draws=draws, seed=seed)
+    if style and as_json:
+        raise click.UsageError("Give --format or --json, not both.")
+    board = comparing.compare(*runs, by=by)
     if output:
-        # Not tiles.parquet, which is what a tile list is usually called.
-        for name, table in (("changes", comparison.changes), ("tile_changes", comparison.tiles)):
+        for name, table in board.tables().items():
             path = f"{absolute(output)}/{name}.parquet"
-            runs[1].folder.files.write(path, memoryview(parquet_bytes(table)))
+            board.entrants[-1].run.folder.files.write(path, memoryview(parquet_bytes(table)))
             log.info(f"Wrote {path}")
     if report:
-        from iou_batch.report.comparison import write_comparison
-
-        write_comparison(*runs, comparison, report)
-        log.info(f"Wrote {report}")
+        log.info(f"Wrote {board.report(report)}")
     if as_json:
-        click.echo(json.dumps(comparison.to_dict(top), indent=1))
-        return
-    names = (printable(f"{letter}: {run.path}") for letter, run in zip("AB", runs, strict=True))
-    heading = "\n".join([*names, f"{counted(len(comparison.tiles), 'tile')} compared"])
-    notes = "\n".join(map(printable, comparison.notes))
-    paragraphs = [heading, *_changes(comparison), *_tiles(comparison, top), notes]
-    click.echo("\n\n".join(filter(None, paragraphs)))
+        click.echo(json.dumps(board.to_dict(top), indent=1))
+    elif style == "markdown":
+        click.echo(board.markdown(top), nl=False)
+    else:
+        click.echo(_text(board, top))
+
+
+def _text(board: "Leaderboard", top: int) -> str:
+    from iou_batch.tracking.comparison import Comparison
+
+    tiles = f"{counted(len(board.paired.tile_ids), 'tile')} compared"
+    paragraphs = [f"{printable(board.verdict)}\n{tiles}", _ranking(board)]
+    if isinstance(board, Comparison):
+        names = (
+            printable(f"{letter}: {each.name}, {each.date}, {each.run.path}")
+            for letter, each in zip("AB", board.entrants, strict=True)
+        )
+        paragraphs += ["\n".join(names), *_changes(board), *_tiles(board, top)]
+    paragraphs.append("\n".join(map(printable, board.notes)))
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _ranking(board: "Leaderboard") -> str:
+    from iou_batch.metrics.registry import SCORES
+
+    others = board.other_scores()
+    header = ["", "run", "date", SCORES[board.by].heading, "95% interval", "gap", "95% interval"]
+    rows = (
+        [
+            *(row[name] for name in ("rank", "name", "date", "score")),
+            None if row["low"] is None else f"{cell(row['low'])} to {cell(row['high'])}",
+            signed(row["gap"]),
+            _interval(row["gap_low"], row["gap_high"]),
+            row["standing"],
+            *(board.scores[index][name] for name in others),
+        ]
+        for row, index in zip(board.ranking.to_pylist(), board.order, strict=True)
+    )
+    return aligned([*header, "", *(SCORES[name].heading for name in others)], rows, 3)
+
+
+def _interval(low: float | None, high: float | None) -> str | None:
+    return None if low is None else f"{signed(low)} to {signed(high)}"
 
 
 def _changes(comparison: "Comparison") -> list[str]:
@@ -103,18 +139,21 @@ def _name(row: dict[str, Any]) -> str:
 def _figures(row: dict[str, Any]) -> list[Any]:
     from iou_batch.tracking.comparison import verdict_of
 
-    interval = None if row["low"] is None else f"{signed(row['low'])} to {signed(row['high'])}"
+    interval = _interval(row["low"], row["high"])
     return [row["score"], row["a"], row["b"], signed(row["change"]), interval, verdict_of(row)]
 
 
 def _tiles(comparison: "Comparison", top: int) -> list[str]:
     def listed(title: str, tiles: "pa.Table") -> str:
-        header = [title, *(f"{name} {run}" for name in ("IoU", "F1") for run in "AB")]
+        lost = "errors" if comparison.counts_objects else "wrong area"
         rows = (
-            [r["tile_id"], r["iou_a"], r["iou_b"], signed(r["change"]), r["f1_a"], r["f1_b"]]
+            [
+                *(r["tile_id"], f"{r['lost']:+,.2f}".removesuffix(".00")),
+                *(r["iou_a"], r["iou_b"], signed(r["change"]), r["f1_a"], r["f1_b"]),
+            ]
             for r in tiles.to_pylist()
         )
-        return aligned([*header[:3], "change", *header[3:]], rows)
+        return aligned([title, lost, "IoU A", "IoU B", "change", "F1 A", "F1 B"], rows)
 
     extremes = zip(("lost most", "gained most"), comparison.extremes(top), strict=True)
     return [listed(title, tiles) for title, tiles in extremes if len(tiles)]

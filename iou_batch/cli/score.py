@@ -12,6 +12,7 @@ from iou_batch.cli.run import conclude
 @click.command()
 @click.argument("truth")
 @click.argument("predictions")
+@click.option("--name", default="score", metavar="NAME", help="What `compare` calls the run.")
 @options.tiles
 @options.tile_size
 @options.area

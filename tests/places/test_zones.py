@@ -287,7 +287,7 @@ def test_zones_in_the_terminal_the_gates_a_comparison_and_the_report(job):
         if r["group_by"] and r["score"] == "recall" and not r["class"]
     }
     assert (found["west"]["change"], found["<east>"]["change"]) == pytest.approx((-0.4, 0))
-    assert found["west"]["high"] < 0
+    assert found["west"]["low"] < -0.4 < found["west"]["high"]
     with open(after.report()) as file:
         page = file.read()
     assert page.count('<path class="zone"') == 2

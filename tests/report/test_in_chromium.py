@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from iou_batch.report.comparison import write_comparison
-from iou_batch.tracking.comparison import compare_runs
+import iou_batch
 from tests.report.scenes import HOSTILE, hostile, scored
 from tests.support import box, rows
 
@@ -103,12 +102,26 @@ def test_a_picture_enlarges_and_its_markings_hide(visit, demo_report):
 
 def test_names_stay_text_in_both_pages(visit, tmp_path):
     a, b = hostile(tmp_path / "a"), hostile(tmp_path / "b", shift=1)
-    for path in (a.report(), write_comparison(a, b, compare_runs(a, b), str(tmp_path))):
+    for path in (a.report(), iou_batch.compare(a, b).report(tmp_path)):
         page = visit(path, PHONE)
         assert page.evaluate("window.hacked") is None
         assert page.locator("img:not([src^='data:'])").count() == 0
         assert HOSTILE in page.locator(".card").first.text_content()
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_enlarging_a_picture_leaves_the_other_pairs_side_by_side(visit, tmp_path, width):
+    ids = ["a", "b", "c"]
+    truth, worse = (rows(*[box(0, 0, side, 20)] * 3, tile_id=ids) for side in (20, 12))
+    runs = [scored(tmp_path / n, truth, p, tile_size=32) for n, p in (("a", truth), ("b", worse))]
+    pictures = visit(iou_batch.compare(*runs).report(tmp_path), width).locator(".pair .picture")
+    before = [each.bounding_box() for each in pictures.all()]
+    pictures.first.click()
+    after = [each.bounding_box() for each in pictures.all()]
+    assert after[0]["width"] > 1.5 * before[0]["width"]
+    assert [each["x"] for each in after[2:]] == [each["x"] for each in before[2:]]
+    assert (after[2]["y"], after[4]["y"]) == (after[3]["y"], after[5]["y"])
 
 
 def test_the_policy_forbids_requests(visit, demo_report):

@@ -7,8 +7,6 @@ import shapely
 
 import iou_batch
 from iou_batch import InputError
-from iou_batch.metrics.ratios import object_scores, ratio
-from iou_batch.tracking.bootstrap import Rows, interval, resampled_sums
 from tests.support import box, rows, town
 from tests.tracking.nightly import command, command_json
 
@@ -56,62 +54,13 @@ def test_intervals(runs):
     assert scores["ap"]["low"] is None
     assert any("no interval" in note for note in comparison.notes)
     assert comparison.changes.equals(iou_batch.compare(*runs).changes)
-    assert not comparison.changes.equals(iou_batch.compare(*runs, seed=1).changes)
 
 
-def test_the_draws_are_paired(runs):
-    changes = iou_batch.compare(runs[0], runs[0]).changes
-    bounds = {value for name in ("change", "low", "high") for value in changes[name].to_pylist()}
-    assert bounds == {0, None}
-
-
-def test_the_interval_is_that_of_a_plain_bootstrap(runs):
-    def by_tile(run):
-        sums = [("intersection", "sum"), ("union", "sum")]
-        table = run.tiles.group_by("tile_id").aggregate(sums).sort_by("tile_id")
-        return table["intersection_sum"].to_numpy(), table["union_sum"].to_numpy()
-
-    drawn = np.random.default_rng(7).integers(40, size=(20_000, 40))
-    a, b = (i[drawn].sum(axis=1) / u[drawn].sum(axis=1) for i, u in map(by_tile, runs))
-    row = overall(iou_batch.compare(*runs, draws=5000))["iou"]
-    expected = np.percentile(b - a, [2.5, 97.5])
-    assert [row["low"], row["high"]] == pytest.approx(expected, abs=0.04 * np.ptp(expected))
-
-
-def coverage(tiles, trials, draws=1000):
-    """How often the interval holds a large population's change in IoU, and in F1."""
-    rng, size = np.random.default_rng(0), 200_000
-    objects = rng.poisson(rng.lognormal(2, 0.8, size)) * (rng.random(size) > 0.1)
-    area, ease = rng.lognormal(6, 0.4, size), rng.beta(8, 2, size)
-    columns = []
-    for skill in (1, 0.96):
-        tp, fp = rng.binomial(objects, ease * skill), rng.poisson(0.3 + 0.1 * objects)
-        columns += [objects * area, (tp + fp) * area, 0.85 * tp * area, tp, fp, objects - tp]
-    population = np.stack(columns, axis=1)
-
-    def change(sums):
-        a, b = (
-            np.stack(
-                [
-                    ratio(half[2], half[0] + half[1] - half[2]),
-                    object_scores(*half[3:], half[3])["f1"],
-                ],
-                -1,
-            )
-            for half in np.split(sums.T, 2)
-        )
-        return b - a
-
-    true, held = change(population.sum(axis=0)), []
-    for trial in range(trials):
-        sample = Rows(np.arange(tiles), population[rng.integers(size, size=tiles)])
-        low, high = interval(change(resampled_sums([sample], tiles, draws, trial)[1:, 0]))
-        held.append((low <= true) & (true <= high))
-    return np.mean(held, axis=0)
-
-
-def test_coverage_by_simulation():
-    assert coverage(tiles=200, trials=600) == pytest.approx([0.95, 0.95], abs=0.03)
+def test_a_run_against_itself_has_no_interval(runs):
+    comparison = iou_batch.compare(runs[0], runs[0])
+    assert set(comparison.changes["change"].to_pylist()) == {0}
+    assert comparison.changes["low"].null_count == len(comparison.changes)
+    assert comparison.verdict.endswith("it equals score (2).")
 
 
 def test_runs_over_different_tiles(scene, runs):
@@ -119,9 +68,14 @@ def test_runs_over_different_tiles(scene, runs):
     subset = SETTINGS | {"tiles.subset": True}
     a, b = (iou_batch.score(truth, each, tiles[:30], set=subset) for each in (predictions, worse))
     comparison = iou_batch.compare(runs[0], b)
-    assert "10 only in A, 0 only in B" in comparison.notes[0]
+    assert (
+        "over the 30 that they share, without AP, and leave out 10 of score (1)."
+        in comparison.notes[0]
+    )
     assert overall(comparison)["iou"]["a"] == a.overall["iou"]
     assert "ap" not in overall(comparison)
+    with pytest.raises(InputError, match=r"by ap\. It is no sum over tiles, and the runs cover"):
+        iou_batch.compare(runs[0], b, by="ap")
     with pytest.raises(InputError, match="no tile in common"):
         iou_batch.compare(a, iou_batch.score(truth, worse, tiles[30:], set=subset))
 
@@ -134,7 +88,10 @@ def test_with_no_tile_list_a_false_alarm_on_a_new_tile_counts():
     )
     assert overall(comparison)["iou"]["change"] == -0.5
     assert overall(comparison)["iou"]["low"] is None
-    assert comparison.tiles["fp_b"].to_pylist() == [0, 1]
+    assert comparison.tiles["fp_b"].to_pylist() == [1, 0]
+    assert comparison.extremes(5)[0].select(["tile_id", "lost"]).to_pylist() == [
+        {"tile_id": "b", "lost": 100}
+    ]
 
 
 def test_grids_of_different_sizes_are_not_paired():
@@ -142,7 +99,9 @@ def test_grids_of_different_sizes_are_not_paired():
     crs = {"truth.crs": "EPSG:4326", "predictions.crs": "EPSG:4326"}
     a, b = (iou_batch.score(layer, layer, tile_size=size, set=crs) for size in (256, 512))
     assert overall(iou_batch.compare(a, a))["iou"]["change"] == 0
-    with pytest.raises(InputError, match=r"same tiles\.size"):
+    with pytest.raises(
+        InputError, match=r"\(1\) used tiles.size = 256 .*\(2\) used tiles.size = 512"
+    ):
         iou_batch.compare(a, b)
 
 
@@ -152,10 +111,34 @@ def test_other_rules_and_other_truth_are_said(scene, runs):
     comparison = iou_batch.compare(runs[0], stricter)
     assert "iou_threshold 0.5 -> 0.75" in comparison.notes[0]
     assert overall(comparison)["iou"]["change"] is None
-    lost, _ = comparison.extremes(1)
-    assert lost["f1_change"][0] == pc.min(comparison.tiles["f1_change"])
+    (worst,) = comparison.extremes(1)[0].to_pylist()
+    assert worst["lost"] == worst["fp_b"] + worst["fn_b"] - worst["fp_a"] - worst["fn_a"]
+    assert worst["lost"] == pc.max(comparison.tiles["lost"]).as_py() > 0
     relabelled = iou_batch.score(truth[1:], predictions, tiles)
     assert "truth differs on 1 of the tiles" in iou_batch.compare(runs[0], relabelled).notes[0]
+
+
+def test_a_grid_that_a_job_chose_is_named_in_the_error(tmp_path):
+    layer = pa.table({"geometry": shapely.to_wkb([box(9, 50, 9.0002, 50.0002)])})
+    crs = {"truth.crs": "EPSG:4326", "predictions.crs": "EPSG:4326"}
+    pq.write_table(layer, path := tmp_path / "layer.parquet")
+    a = iou_batch.score(path, path, name="own", set=crs, output=tmp_path / "own")
+    b = iou_batch.score(layer, layer, name="odd", tile_size=300, set=crs)
+    with pytest.raises(InputError, match=r"own used tiles.size = \d+ .*odd used tiles.size = 300"):
+        iou_batch.compare(a, b)
+
+
+def test_tiles_are_ranked_by_what_they_lost():
+    """A speck falls from 1 to 0, and a field only to 0.5. `swapped` has as much wrong as before."""
+    ids = ["speck", "field", "swapped"]
+    truth = rows(box(0, 0, 1, 1), box(0, 0, 20, 20), box(0, 0, 10, 10), tile_id=ids)
+    a = rows(box(0, 0, 1, 1), box(0, 0, 20, 20), box(0, 0, 15, 10), tile_id=ids)
+    b = rows(box(5, 5, 6, 6), box(0, 0, 10, 20), box(0, 0, 5, 10), tile_id=ids)
+    first, second = (iou_batch.score(truth, each, tile_size=32) for each in (a, b))
+    lost, gained = iou_batch.compare(first, second).extremes(5)
+    assert lost["tile_id"].to_pylist() == ["field", "speck", "swapped"]
+    assert (lost["lost"].to_pylist(), len(gained)) == ([200, 2, 0], 0)
+    assert iou_batch.compare(second, first).extremes(5)[1]["tile_id"].equals(lost["tile_id"])
 
 
 def test_the_command(nightly, tmp_path):
