@@ -105,7 +105,9 @@ def _spread(tiles: pa.Table, score: str, change: str) -> Chart | None:
         return None
     reach = axis_over("", 0, np.abs(moved).max()).high
     x = axis_over(f"Change in tile {title_of(score)}", -reach, reach)
-    note = f"{counted(int((moved > 0).sum()), 'tile')} gained and {(moved < 0).sum():,} lost."
+    note = (
+        f"It rose on {counted(int((moved > 0).sum()), 'tile')} and fell on {(moved < 0).sum():,}."
+    )
     if same := len(changes) - len(moved):
         note += f" Not shown: {same:,} with no change."
     return plots.histogram("Spread of the change over tiles", x, moved, note)

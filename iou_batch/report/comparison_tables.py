@@ -18,7 +18,7 @@ def ranking_table(board: Leaderboard) -> Table:
         own = DASH if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}"
         rows.append(
             [
-                Cell(row["name"], row["rank"]),
+                Cell(board.entrants[index].label, row["rank"]),
                 figure(row["score"], bar=True),
                 Cell(row["standing"], style="worse" if row["standing"] == "worse" else ""),
                 change_cell(row["gap"]),

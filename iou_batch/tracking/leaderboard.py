@@ -29,7 +29,7 @@ STANDINGS = {
     "worse": "is better than {}",
     "too close": "is too close to call against {}",
     "equal": "equals {}",
-    "no interval": "has no interval against {}",
+    "no interval": "leads {}, with no interval to say how surely",
 }
 MOST_NAMED = 4  # in each clause of the verdict
 FIGURES = ("score", "low", "high", "gap", "gap_low", "gap_high")
@@ -48,7 +48,8 @@ class Leaderboard:
         if by is not None and by not in GOALS:
             raise InputError(f"Runs cannot be ranked by {by!r}. {did_you_mean(by, GOALS)}")
         self.entrants = list(entrants)
-        self.paired = pair_tiles([e.run for e in entrants], [e.label for e in entrants])
+        runs, labels = [e.run for e in entrants], [e.label for e in entrants]
+        self.paired = pair_tiles(runs, labels, with_groups=len(runs) == 2)
         self._estimates = overall_estimates(self.paired)
         self.scores = [self._scores_of(index) for index in range(len(entrants))]
         self.common_scores = [n for n in GOALS if all(n in each for each in self.scores)]

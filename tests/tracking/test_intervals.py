@@ -123,7 +123,7 @@ def test_with_too_little_to_go_on_there_is_no_verdict(after, ids, note):
     a, b = widths_scored([90] * len(after), ids), widths_scored(after, ids)
     comparison = iou_batch.compare(a, b)
     assert comparison.changes["low"].null_count == len(comparison.changes)
-    assert "has no interval against" in comparison.verdict
+    assert "with no interval to say" in comparison.verdict
     assert note in comparison.notes[0]
     assert score_intervals(a) == {}
 

@@ -9,6 +9,7 @@ import iou_batch
 from iou_batch import InputError
 from tests.report.scenes import HOSTILE, scored, words_of
 from tests.support import box, rows, town
+from tests.test_docs import blocks
 from tests.tracking.nightly import command, command_json
 
 
@@ -16,7 +17,7 @@ from tests.tracking.nightly import command, command_json
 def models(tmp_path_factory):
     """Each lacks every nth of one set of predictions."""
     folder, (tiles, truth, full) = tmp_path_factory.mktemp("models"), town(tiles=60)
-    lacking = {"half": 2, "full": 41, "near": 23}
+    lacking = {"half": 2, "full": 23, "near": 41}
     kept = {name: full.filter(np.arange(1, len(full) + 1) % n > 0) for name, n in lacking.items()}
     return {name: scored(folder / name, truth, p, tiles, name=name) for name, p in kept.items()}
 
@@ -61,6 +62,7 @@ def test_a_run_that_lacks_the_score_goes_last(models):
 
 def test_all_are_scored_on_the_tiles_that_all_have(models):
     tiles, truth, full = town(tiles=60)
+    full = full.filter(np.arange(1, len(full) + 1) % 23 > 0)
     few = iou_batch.score(truth, full, tiles[:20], name="few", set={"tiles.subset": True})
     board = iou_batch.compare(models["half"], few, models["full"])
     assert board.ranking["score"].to_pylist()[:2] == [few.overall["iou"]] * 2
@@ -112,7 +114,7 @@ def test_runs_go_by_their_records_names_and_dates(nightly):
     first, second = nightly.score(1, 80), nightly.score(2, 90)
     verdict = iou_batch.compare(first, second.path).verdict
     assert verdict.startswith("nightly of 2025-03-02 has")
-    assert verdict.endswith("nightly of 2025-03-01.")
+    assert "leads nightly of 2025-03-01," in verdict
     assert nightly.run(2, {"name": "renamed"}).manifest.job["name"] == "nightly"
     ranking = iou_batch.compare(first, nightly.output).ranking
     assert ranking["name"].to_pylist() == ["renamed", "nightly"]
@@ -127,6 +129,13 @@ def test_one_output_stands_for_the_last_two_runs_of_one_name(nightly):
     of_output, of_job = iou_batch.compare(nightly.output), iou_batch.compare(nightly.job)
     assert (of_output.a, of_output.b) == (roads.run, later_roads.run)
     assert (of_job.a, of_job.b) == (first.run, second.run)
+
+
+def test_the_example_of_the_manual(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks("docs/comparing.md", "python")[0], {})
+    assert "| epoch-9 | 0.900 | first |" in capsys.readouterr().out
+    assert "3 runs by IoU" in (tmp_path / "epochs.html").read_text(encoding="utf-8")
 
 
 def test_score_names_a_run_and_equal_names_are_told_apart(tmp_path):
