@@ -64,12 +64,12 @@ def _last_two(path: RunLike, storage: Storage | None) -> list[Found]:
     ):
         raise InputError("Give each run to compare as an argument, or one output folder.")
     records = records_of(path, storage)
-    name = location.job.name if location.job else records[-1].name
+    name = records[-1].name
     own = [record for record in records if record.name == name]
     if not (earlier := [record for record in own if record.run != own[-1].run]):
         others = some(dict.fromkeys(record.name for record in records if record.name != name))
         raise InputError(
-            f"{location.output} has {'only one' if own else 'no'} run of {name!r}. "
+            f"{location.output} has only one run of {name!r}. "
             "Give a second to compare with"
             + (f": the runs of {others} are in {location.output}/{RUNS}/ too." if others else ".")
         )

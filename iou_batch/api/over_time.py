@@ -7,9 +7,10 @@ from iou_batch.job.settings import Storage
 from iou_batch.tracking.history import (
     PathLike,
     locate,
+    of_other_jobs,
     read_history,
 )
-from iou_batch.tracking.record import Record
+from iou_batch.tracking.record import PastRecord
 
 
 def history(output: PathLike, *, storage: Storage | None = None) -> pa.Table:
@@ -19,8 +20,9 @@ def history(output: PathLike, *, storage: Storage | None = None) -> pa.Table:
     return history_table(records_of(output, storage))
 
 
-def records_of(output: PathLike, storage: Storage | None = None) -> list[Record]:
+def records_of(output: PathLike, storage: Storage | None = None) -> list[PastRecord]:
     location = locate(output, storage)
-    if not (records := read_history(location.files, location.output) if location.output else []):
-        raise InputError(f"There is no history at {location.output or output}.")
+    files, folder, name = location.files, location.output, location.name
+    if not (records := read_history(files, folder, name) if folder else []):
+        raise InputError(f"There is no history at {folder or output}.{of_other_jobs(location)}")
     return records
