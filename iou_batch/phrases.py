@@ -1,8 +1,11 @@
 """Small pieces of sentences, for messages, summaries and pages."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
+
+_NUMBER, _DIGITS = re.compile(r"-?[0-9]+(\.[0-9]+)?"), re.compile("[0-9]+")
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
@@ -24,5 +27,15 @@ def counted(number: int, one: str, many: str | None = None) -> str:
 
 
 def numbers_first(name: str) -> tuple[bool, int, str]:
-    """A key that sorts 2 before 10, and both before any word."""
+    """The order in which classes are stored: 2 before 10, and both before any word."""
     return (False, len(name), name) if name.isdigit() else (True, 0, name)
+
+
+def natural_order(name: str | None) -> tuple[int, float, str]:
+    """The order in which people are shown names: numbers, then "zone 2" before "Zone 10", then
+    the missing one."""
+    if name is None:
+        return 2, 0, ""
+    if _NUMBER.fullmatch(name):
+        return 0, float(name), name
+    return 1, 0, _DIGITS.sub(lambda digits: digits[0].zfill(20), name.casefold())

@@ -46,25 +46,28 @@ class Result(StoredRun):
         """Write the HTML report, by default into the run's folder. Gives the file's path."""
         from iou_batch.report.page import write_report
 
-        return write_report(self, to)
+        return write_report(self, to, self.date, self.gates)
 
     def view(
         self,
-        tile: str | int,
+        tile: str | int | None = None,
         to: str | os.PathLike[str] | None = None,
         *,
         cutout: bool = False,
         class_: str | None = None,
         window: tuple[float, float, float, float] | None = None,
+        crs: str | int | None = None,
     ) -> str:
-        """Draw one tile as a PNG, by default into the current folder. Gives the file's path.
+        """Draw a tile or a place, by default into the current folder. Gives the file's path.
 
-        `cutout` shows the image through each side's stencil. `window` is the part of the tile
-        to draw: (xmin, ymin, xmax, ymax), in its pixels.
+        `cutout` shows the image through each side's stencil. `window` is the part to draw:
+        (xmin, ymin, xmax, ymax), in the tile's pixels. With `crs`, or with no tile, it is in map
+        coordinates. The file is a PNG, or a JPEG if `to` says so.
         """
         from iou_batch.report.view import write_view
 
-        return write_view(self, str(tile), to, cutout=cutout, class_=class_, window=window)
+        tile_id, crs = (None if each is None else str(each) for each in (tile, crs))
+        return write_view(self, tile_id, to, cutout=cutout, class_=class_, window=window, crs=crs)
 
     def __repr__(self) -> str:
         from iou_batch.report.notebook import one_line

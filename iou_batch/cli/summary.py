@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from heapq import nsmallest
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from iou_batch.cli.text import aligned, cell, printable
-from iou_batch.phrases import counted
+from iou_batch.phrases import counted, natural_order
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from iou_batch.api import Result
     from iou_batch.job.rules import Rules
     from iou_batch.outputs.manifest import Reading
@@ -36,7 +39,7 @@ def describe(result: "Result") -> str:
     leading = leading_scores(result)
     if not manifest.figures:  # a protocol's own figures take their place
         paragraphs += [_in_a_line(overall, leading), _matrix(result)]
-    classes = result.summary.to_pylist()
+    classes = sorted(result.summary.to_pylist(), key=lambda row: natural_order(row["class"]))
     rows = [(row["class"], row) for row in classes[:MOST_ROWS]]
     paragraphs.append(
         _scores("class", [*rows, ("all", overall)] if len(rows) != 1 else rows, len(classes))
@@ -46,9 +49,7 @@ def describe(result: "Result") -> str:
         paragraphs[-1] += "\n" + _in_a_line(overall, means)
     if manifest.tile_columns or manifest.zone_columns:
         totals = result.group_totals
-        named = [
-            (f"{r['group_by']} = {cell(r['value'])}", r) for r in totals[:MOST_ROWS].to_pylist()
-        ]
+        named = [(f"{r['group_by']} = {cell(r['value'])}", r) for r in _first_groups(totals)]
         paragraphs.append(_scores("group", named, len(totals), leading))
     figures = list((manifest.figures or {}).items())
     for first in range(0, len(figures), FIGURES_PER_LINE):
@@ -60,6 +61,15 @@ def describe(result: "Result") -> str:
         reused = f" ({result.reused:,} of {counted(manifest.batches, 'batch', 'batches')} reused)"
         paragraphs.append(f"Tables: {printable(result.path)}{reused if result.reused else ''}")
     return "\n\n".join(paragraph.rstrip() for paragraph in paragraphs if paragraph)
+
+
+def _first_groups(totals: "pa.Table") -> list[dict[str, Any]]:
+    columns, values = (totals[name].to_pylist() for name in ("group_by", "value"))
+    places = {column: place for place, column in enumerate(dict.fromkeys(columns))}
+    first = nsmallest(
+        MOST_ROWS, range(len(totals)), lambda n: (places[columns[n]], natural_order(values[n]))
+    )
+    return [totals.slice(row, 1).to_pylist()[0] for row in first]
 
 
 def _in_a_line(scores: Mapping[str, Any], names: Sequence[str]) -> str:
@@ -75,10 +85,12 @@ def _matrix(result: "Result") -> str:
 
     if not (matrix := matrix_of(result)) or len(matrix.classes) > MOST_COLUMNS:
         return ""
-    names = ["(none)" if name is None else name for name in matrix.classes]
+    order = sorted(range(len(matrix.classes)), key=lambda n: natural_order(matrix.classes[n]))
+    names = ["(none)" if matrix.classes[n] is None else str(matrix.classes[n]) for n in order]
+    areas = [[matrix.area[true][predicted] for predicted in order] for true in order]
     rows = [
         [name, *(f"{100 * area / sum(row):.1f}" if area else "." for area in row), round(sum(row))]
-        for name, row in zip(names, matrix.area, strict=True)
+        for name, row in zip(names, areas, strict=True)
         if any(row)
     ]
     headings = (
@@ -123,7 +135,7 @@ def problem_counts(problems: Mapping[str, int], title: str = "Problems") -> str:
 
 
 def _scores(
-    title: str, rows: list[tuple[str, Mapping[str, Any]]], total: int, first: Sequence[str] = ()
+    title: str, rows: Sequence[tuple[str, Mapping[str, Any]]], total: int, first: Sequence[str] = ()
 ) -> str:
     from iou_batch.metrics.registry import SCORES
 

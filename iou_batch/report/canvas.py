@@ -30,12 +30,26 @@ class Canvas(NamedTuple):
 
 def canvas_for(window: Window, longest: int, *, whole_pixels: bool) -> Canvas:
     """With `whole_pixels`, a window that fits has each of its pixels drawn at one same size."""
-    width, height = window[2] - window[0], window[3] - window[1]
-    side = max(width, height)
+    side = max(window[2] - window[0], window[3] - window[1])
     scale = min(max(USUAL_SIDE, side), longest) / side
     if whole_pixels and side <= longest:
         scale = max(round(USUAL_SIDE / side), 1)
+    return canvas_at(window, scale)
+
+
+def canvas_at(window: Window, scale: float) -> Canvas:
+    width, height = window[2] - window[0], window[3] - window[1]
     return Canvas(window, scale, max(round(width * scale), 1), max(round(height * scale), 1))
+
+
+def on_tile(window: Window | None, size: tuple[float, float]) -> Window | None:
+    """The whole pixels of a tile that a window touches; None if there are none."""
+    low, high = np.array(window or (0, 0, 0, 0), np.float64).reshape(2, 2)
+    if all(size):
+        low, high = np.maximum(np.floor(low), 0), np.minimum(np.ceil(high), size)
+    if not ((low < high).all() and np.isfinite([low, high]).all()):
+        return None
+    return float(low[0]), float(low[1]), float(high[0]), float(high[1])
 
 
 def window_around(boxes: Array, size: tuple[int, int]) -> Window:

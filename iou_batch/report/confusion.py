@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from iou_batch.outputs.matrix import scores_class_masks
 from iou_batch.outputs.stored_run import StoredRun
-from iou_batch.phrases import numbers_first
+from iou_batch.phrases import natural_order
 from iou_batch.report.tables import Cell, Column, Table, figure
 
 MOST_CLASSES = 10
 MOST_CLASSES_OF_A_MAP = 20
 MOST_PAIRS = 100
+LONGEST_HEADING = 12
 
 Amounts = Mapping[tuple[str | None, str | None], float]  # by true and predicted class
 
@@ -21,6 +23,12 @@ class Matrix(NamedTuple):
     classes: list[str | None]  # None is the background
     rows: list[list[Cell]]  # a cell's bar is its share of the row
     note: str
+
+    @property
+    def letters(self) -> str:
+        """To head the columns, if the names are too long to."""
+        names = [name for name in self.classes if name is not None]
+        return ascii_uppercase[: len(names)] if any(len(n) > LONGEST_HEADING for n in names) else ""
 
 
 def matrices(run: StoredRun) -> list[Matrix]:
@@ -62,7 +70,7 @@ def _matrix(title: str, amounts: Amounts, most: int) -> Matrix:
         totals[true] = totals.get(true, 0) + amount
     pairs = sorted(amounts, key=lambda pair: (not _is_crossed(pair), -amounts[pair]))
     chosen = list(dict.fromkeys(name for pair in pairs for name in pair if name is not None))
-    classes: list[str | None] = [*sorted(chosen[:most], key=numbers_first)]
+    classes: list[str | None] = [*sorted(chosen[:most], key=natural_order)]
     if any(None in pair for pair in amounts):
         classes.append(None)
     knows_background = (None, None) in amounts

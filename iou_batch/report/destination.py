@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from posixpath import dirname, splitext
+from typing import NamedTuple
 
 from iou_batch.errors import InputError
 from iou_batch.inputs.finding import Inputs
@@ -14,17 +15,33 @@ from iou_batch.storage.files import is_remote
 Destination = str | os.PathLike[str]
 
 
+class Kind(NamedTuple):
+    name: str
+    suffixes: tuple[str, ...]
+    start: bytes  # in lower case
+
+
+PAGE = Kind("an HTML page", (".html", ".htm"), b"<!doctype html")
+PNG = Kind("a PNG picture", (".png",), b"\x89png")
+JPEG = Kind("a JPEG picture", (".jpg", ".jpeg"), b"\xff\xd8\xff")
+OTHER_DOCUMENTS = (*PAGE.suffixes, ".pdf", ".svg", ".gif", ".bmp", ".webp", ".avif")
+
+
 def page_destination(run: StoredRun, to: Destination, name: str) -> str:
     """`to`, or the file `name` in it if it is a folder."""
     path = _path_of(to, name)
-    _check_kind(run, path, "an HTML page", (".html", ".htm"), b"<!doctype html")
+    _check_kind(run, path, PAGE)
     return path
 
 
+def is_jpeg(path: str) -> bool:
+    return path.lower().endswith(JPEG.suffixes)
+
+
 def picture_destination(run: StoredRun, to: Destination, name: str, inputs: Inputs) -> str:
-    """Likewise. An input may be a PNG too."""
+    """Likewise. An input may be a picture too."""
     path = _path_of(to, name)
-    exists = _check_kind(run, path, "a PNG picture", (".png",), b"\x89png")
+    exists = _check_kind(run, path, JPEG if is_jpeg(path) else PNG)
     read = [file for files in inputs.files.values() for file in files]
     images = filter(None, (inputs.tiles and inputs.tiles.images) or ())
     if exists and any(_same_file(path, other) for other in (*(f.path for f in read), *images)):
@@ -42,19 +59,20 @@ def _path_of(to: Destination, name: str) -> str:
     return f"{path}/{name}" if os.fspath(to).endswith("/") or os.path.isdir(path) else path
 
 
-def _check_kind(
-    run: StoredRun, path: str, kind: str, suffixes: tuple[str, ...], start: bytes
-) -> bool:
+def _check_kind(run: StoredRun, path: str, kind: Kind) -> bool:
     """Whether there is a file to replace."""
-    files = run.folder.files
-    has_suffix, suffix = path.lower().endswith(suffixes), splitext(path)[1].lower()
-    if (entry := files.entry(path)) is None:
-        if suffix and not has_suffix and FAMILIES.get(suffix) not in (None, IMAGES):
-            raise InputError(f"{path} would be taken for data, not {kind}. Write to another path.")
-        return False
-    if not (has_suffix or (entry.size and files.read(path, 0, len(start)).lower() == start)):
-        raise InputError(f"{path} exists, and is not {kind}. Write to another path.")
-    return True
+    files, suffix = run.folder.files, splitext(path)[1].lower()
+    entry = files.entry(path)
+    if suffix in kind.suffixes:
+        return entry is not None
+    if entry and not (entry.size and files.read(path, 0, len(kind.start)).lower() == kind.start):
+        raise InputError(f"{path} exists, and is not {kind.name}. Write to another path.")
+    if FAMILIES.get(suffix) == IMAGES or suffix in OTHER_DOCUMENTS:
+        endings = PAGE.suffixes[0] if kind is PAGE else f"{PNG.suffixes[0]} or {JPEG.suffixes[0]}"
+        raise InputError(f"{path} would hold {kind.name}. End its name in {endings}.")
+    if entry is None and suffix and suffix in FAMILIES:
+        raise InputError(f"{path} would be taken for data, not {kind.name}. Write to another path.")
+    return entry is not None
 
 
 def _same_file(a: str, b: str) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from iou_batch.errors import IouBatchError
 from iou_batch.outputs.stored_run import StoredRun
+from iou_batch.report.bearings import Bearings, bearings_of
 from iou_batch.report.painting import as_jpeg, inks_used, markings_png
 from iou_batch.report.palette import Ink, legend
 from iou_batch.report.pictures import Framing, Picture, draw_tiles
@@ -15,6 +16,7 @@ from iou_batch.report.tile_scores import TileScores
 from iou_batch.report.wording import ERRORS
 
 WORST, BEST = 9, 3
+SLIVER = 0.05  # of what the mean tile gets right
 LONGEST_SIDE = 1300
 MOST_JPEG_BYTES = 130_000
 
@@ -27,6 +29,8 @@ class Card(NamedTuple):
     markings: str  # data URLs: the markings stay lossless, and can be hidden
     image: str | None
     inks: set[int]
+    shape: tuple[float, float]  # its width and height, as shares of the longer
+    bearings: Bearings | None
 
 
 class Gallery(NamedTuple):
@@ -39,11 +43,16 @@ def worst_and_best(scores: TileScores) -> tuple[list[str], list[str]]:
     scored = np.flatnonzero(scores.total > 0)
     if not len(scored):
         return [], []
-    lost = scores.total - scores.right
-    losers = np.argsort(-lost, kind="stable")[: np.count_nonzero(lost > 0)]
+    losers = np.argsort(-scores.lost, kind="stable")[: np.count_nonzero(scores.lost)]
     # In a small run most tiles are shown, and the better half may stand for the best.
     good = np.setdiff1d(scored, losers[: min(WORST, (len(scored) + 1) // 2)])
-    good = good[scores.score[good] >= np.median(scores.score[scored])]
+    # The edge of a neighbour's object may be all that a layer's tile has.
+    is_sliver = scores.right <= SLIVER * scores.right[scored].mean()
+    if scores.counts:
+        is_sliver |= scores.counts["tp"] == 0
+    fuller = scored[~is_sliver[scored]]
+    middling = min(np.median(scores.score[each]) for each in (scored, fuller) if len(each))
+    good = good[~is_sliver[good] & (scores.score[good] >= middling)]
     # A tile with one small object is often perfect, and shows nothing.
     sparse = scores.total[good] < np.median(scores.total[scored]) / 2
     best = good[np.lexsort((-scores.total[good], -scores.score[good], sparse))][:BEST]
@@ -67,6 +76,7 @@ def legend_of(*galleries: Gallery) -> list[Ink]:
 
 def _card(picture: Picture, scores: TileScores) -> Card:
     image = None if picture.image is None else as_jpeg(picture.image, MOST_JPEG_BYTES)
+    width, height = picture.canvas.width, picture.canvas.height
     return Card(
         picture.tile_id,
         scores.caption(picture.tile_id),
@@ -75,6 +85,8 @@ def _card(picture: Picture, scores: TileScores) -> Card:
         _data_url("png", markings_png(picture)),
         _data_url("jpeg", image) if image else None,
         inks_used(picture),
+        (width / max(width, height), height / max(width, height)),
+        bearings_of(picture.plane) if picture.plane else None,
     )
 
 

@@ -1,36 +1,50 @@
 """One run's report: a single HTML file."""
 
+from datetime import date
+
 from iou_batch.outputs.matrix import leading_scores
 from iou_batch.outputs.run_folder import REPORT
 from iou_batch.outputs.stored_run import StoredRun
 from iou_batch.report import confusion, mistakes, plots, tables
 from iou_batch.report.destination import Destination, page_destination
 from iou_batch.report.gallery import gallery_of, legend_of, worst_and_best
+from iou_batch.report.losses import loss_in_words, losses_table
 from iou_batch.report.places import atlas_of
 from iou_batch.report.problems import problems_of
 from iou_batch.report.rendering import render
+from iou_batch.report.standing import gating_of, history_of
 from iou_batch.report.tile_scores import score_tiles
 from iou_batch.report.wording import headline
 from iou_batch.report.zone_maps import zone_atlases
+from iou_batch.tracking.record import Verdict
 
 
-def write_report(run: StoredRun, to: Destination | None = None) -> str:
-    """By default into the run's folder, or the current one if the run has none."""
+def write_report(
+    run: StoredRun,
+    to: Destination | None = None,
+    day: date | None = None,
+    gates: Verdict | None = None,
+) -> str:
+    """By default into the run's folder, or the current one if the run has none.
+
+    One run may be recorded for several dates, each with a verdict of its own: `day` says which.
+    """
     path = page_destination(run, to or f"{run.path or '.'}/", REPORT)
-    run.folder.files.write(path, report_page(run).encode())
+    run.folder.files.write(path, report_page(run, day, gates).encode())
     return path
 
 
-def report_page(run: StoredRun) -> str:
-    scores, history = score_tiles(run), plots.history_of(run)
+def report_page(run: StoredRun, day: date | None = None, gates: Verdict | None = None) -> str:
+    scores, (history, record) = score_tiles(run), history_of(run, day, gates)
     worst, best = worst_and_best(scores)
     gallery = gallery_of(run, scores, worst + best)
-    own_records = [record for record in history if record.run == run.run]
     return render(
         "report.html",
         manifest=run.manifest,
         headline=headline(run.overall, len(run.summary), leading_scores(run)),
-        record=own_records[-1] if own_records else None,
+        name=record.name if record else run.manifest.job["name"],
+        date=record.date if record else day or run.manifest.finished.date(),
+        gating=gating_of(record, gates),
         costs=mistakes.costs_of(run),
         errors_by_class=mistakes.errors_by_class(run),
         shift=mistakes.shift_in_words(run),
@@ -41,6 +55,8 @@ def report_page(run: StoredRun) -> str:
         legend=legend_of(gallery),
         worst=worst,
         best=best,
+        losses={tile: loss_in_words(run, scores, tile) for tile in worst},
+        losses_table=losses_table(run, scores),
         classes=tables.by_class(run),
         groups=tables.by_group(run),
         sizes=tables.by_size(run),

@@ -65,7 +65,7 @@ def as_png(pixels: Array) -> bytes:
     return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), options)[1].tobytes()
 
 
-def as_jpeg(pixels: Array, most_bytes: int) -> bytes:
+def as_jpeg(pixels: Array, most_bytes: float = np.inf) -> bytes:
     """As good as fits: first coarser, and then smaller."""
     blue_first = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     for quality in JPEG_QUALITIES:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from iou_batch.engine.inspection import Inspected, inspect_tiles
 from iou_batch.errors import InputError, IouBatchError
+from iou_batch.geometry.crs import LON_LAT
 from iou_batch.inputs.job_files import files_for
 from iou_batch.inputs.listing import look_up
 from iou_batch.kernels.compiler import Array
@@ -18,10 +19,14 @@ from iou_batch.metrics.diagnosis import KINDS, NO_KIND
 from iou_batch.metrics.records import EVERY_CLASS, OBJECT, Annotations, reaches_min_score
 from iou_batch.metrics.registry import matches_objects
 from iou_batch.outputs.stored_run import StoredRun
-from iou_batch.report.canvas import Canvas, Window, canvas_for, window_around
+from iou_batch.phrases import counted
+from iou_batch.report.bearings import where_it_lies
+from iou_batch.report.canvas import Canvas, Window, canvas_at, canvas_for, on_tile, window_around
 from iou_batch.report.palette import AGREED, FALSE_ALARM, LEFT_OUT, MISSED, WRONG_CLASS
+from iou_batch.report.plane import Plane, plane_of
+from iou_batch.report.polar import wedge_of
 from iou_batch.report.strokes import Strokes, edges, overlay, stencilled, with_dots
-from iou_batch.report.verdicts import look_up_verdicts
+from iou_batch.report.verdicts import Verdicts, look_up_verdicts
 
 PICTURES_AT_ONCE = 4
 # In the order of drawing: an object's status, its outline's ink, and its thickness.
@@ -41,15 +46,17 @@ class Picture:
     lines: Array
     stencils: tuple[Strokes, Strokes]  # the truth's and the predictions'
     image: Array | None
-    errors: dict[str, int]  # objects by kind
+    errors: dict[str, int]  # by kind, the objects that are counted on this tile
     notes: list[str]
+    plane: Plane | None  # if the tile is georeferenced
 
 
 @dataclass(frozen=True)
 class Framing:
     longest: int  # the side past which a picture is reduced
-    window: Window | None = None
+    window: Window | Plane | None = None  # in the tile's pixels, or on the map
     class_: str | None = None
+    at_its_scale: bool = False  # that of the window on the map, to be a part of its picture
 
 
 def draw_tiles(run: StoredRun, tile_ids: Sequence[str], framing: Framing) -> list[Picture]:
@@ -60,7 +67,7 @@ def draw_tiles(run: StoredRun, tile_ids: Sequence[str], framing: Framing) -> lis
 def draw_inspected(
     run: StoredRun, inspected: Inspected, tile_ids: Sequence[str], framing: Framing
 ) -> list[Picture]:
-    drawer = _Drawer(run, inspected, *look_up_verdicts(run, inspected), framing)
+    drawer = _Drawer(run, inspected, look_up_verdicts(run, inspected), framing)
     with ThreadPoolExecutor(PICTURES_AT_ONCE) as pool:
         return list(pool.map(drawer.picture, tile_ids))
 
@@ -69,50 +76,75 @@ def draw_inspected(
 class _Drawer:
     run: StoredRun
     inspected: Inspected
-    status: Array
-    kind: Array
+    verdicts: Verdicts
     framing: Framing
 
     def picture(self, tile_id: str) -> Picture:
         plan, shapes = self.inspected
         rules = self.run.manifest.rules
         (tile,) = plan.tiles.find(pa.array([tile_id]))
-        size = tuple(plan.tiles.sizes[tile].tolist())
+        size: tuple[int, int] = tuple(plan.tiles.sizes[tile].tolist())
         own = np.flatnonzero((shapes.rows.tile == tile) & self._shown())
         rows, outlines = shapes.rows.take(own), shapes.outlines.take(own)
         is_object = rows.role == OBJECT
         path = plan.tiles.images[tile] if plan.tiles.images else None
-        canvas, notes = self._canvas(size, outlines.boxes()[is_object], has_image=bool(path))
+        plane, sizes, stencil = plane_of(plan.tiles, tile), shapes.sizes[own], rules.stencil
+        if self.framing.window:
+            window = _part_of(tile_id, size, plane, self.framing.window)
+        else:
+            window = (0, 0, *size) if path else window_around(outlines.boxes()[is_object], size)
+        notes = []
+        if window != (0, 0, *size) and not self.framing.at_its_scale:
+            notes.append("Showing x {0:.7g} to {2:.7g}, y {1:.7g} to {3:.7g}".format(*window))
+            notes[0] += ", in the tile's pixels." if plane else "."
+        if wedge := wedge_of(plane, window, outlines, sizes, stencil):
+            plane, window, outlines, stencil = wedge.plane, wedge.window, wedge.outlines, "exact"
+        whole_pixels = bool(path) or stencil != "exact"
+        canvas = self._canvas(window, plane, whole_pixels=whole_pixels)
+        if canvas.scale < 1 and whole_pixels:
+            notes.append(f"Reduced to {canvas.scale:.1%} of its width.")
         image, image_notes = self._image(path, size, canvas) if path else (None, [])
 
-        strokes, boxes = stencilled(outlines, shapes.sizes[own], rules.stencil, canvas)
+        strokes, boxes = stencilled(outlines, sizes, stencil, canvas)
         truth, predicted = (strokes.of(is_object & (rows.is_prediction == n)) for n in (0, 1))
         fills = _fills((truth, predicted), strokes.of(~is_object), rows, canvas)
+        if wedge and not self.framing.at_its_scale:
+            ground = stencilled(wedge.ground, np.array([size]), stencil, canvas)[0]
+            fills[~ground.filled(canvas)] = LEFT_OUT
         marks = with_dots(strokes, boxes, canvas).of(is_object)
         lines = np.zeros_like(fills)
         if matches_objects(rules):
-            _outline(lines, marks, self.status[own], rows.is_prediction, canvas)
-        errors = _count_kinds(self.kind[own][np.unique(marks.owner)])
+            _outline(lines, marks, self.verdicts.status[own], rows.is_prediction, canvas)
+        errors = self._errors(own[self.verdicts.is_counted_here[own]])
+        drawn = own[np.unique(marks.owner)]
+        guests = sum(self._errors(drawn[~self.verdicts.is_counted_here[drawn]]).values())
+        if guests and not self.framing.at_its_scale:
+            notes.append(f"Also drawn: {counted(guests, 'error')} counted on another tile.")
         return Picture(
-            tile_id, canvas, fills, lines, (truth, predicted), image, errors, notes + image_notes
+            tile_id,
+            canvas,
+            fills,
+            lines,
+            (truth, predicted),
+            image,
+            errors,
+            notes + image_notes,
+            plane.under(canvas) if plane else None,
         )
 
-    def _canvas(
-        self, size: tuple[int, int], boxes: Array, *, has_image: bool
-    ) -> tuple[Canvas, list[str]]:
-        whole = (0, 0, *size)
-        if self.framing.window:
-            window = _on_tile(self.framing.window, size)
-        else:
-            window = whole if has_image else window_around(boxes, size)
-        whole_pixels = has_image or self.run.manifest.rules.stencil != "exact"
-        canvas = canvas_for(window, self.framing.longest, whole_pixels=whole_pixels)
-        notes = []
-        if window != whole:
-            notes.append("Showing x {0:.7g} to {2:.7g}, y {1:.7g} to {3:.7g}.".format(*window))
-        if canvas.scale < 1 and whole_pixels:
-            notes.append(f"Reduced to {canvas.scale:.1%} of its width.")
-        return canvas, notes
+    def _canvas(self, window: Window, plane: Plane | None, *, whole_pixels: bool) -> Canvas:
+        whole, longest = self.framing.window, self.framing.longest
+        if not (self.framing.at_its_scale and plane and isinstance(whole, Plane)):
+            return canvas_for(window, longest, whole_pixels=whole_pixels)
+        own = plane.under(canvas_at(window, 1))
+        scale = np.hypot(*own.on_the_ground()).max() / np.hypot(*whole.on_the_ground()).min()
+        return canvas_at(window, min(float(scale), longest / max(own.size)))
+
+    def _errors(self, rows: Array) -> dict[str, int]:
+        """A raster's object may be several rows, which join on another tile."""
+        _, first = np.unique(self.inspected.shapes.rows.row_id[rows], return_index=True)
+        kinds = self.verdicts.kind[rows[first]]
+        return dict(Counter(KINDS[kind] for kind in kinds[kinds != NO_KIND]).most_common())
 
     def _shown(self) -> Array:
         rows, name = self.inspected.shapes.rows, self.framing.class_
@@ -151,10 +183,6 @@ def _outline(
         lines[edges(chosen, canvas, thickness if canvas.scale > 0.5 else 1).filled(canvas)] = ink
 
 
-def _count_kinds(kinds: Array) -> dict[str, int]:
-    return dict(Counter(KINDS[kind] for kind in kinds[kinds != NO_KIND]).most_common())
-
-
 def _fills(
     sides: tuple[Strokes, Strokes], regions: Strokes, rows: Annotations, canvas: Canvas
 ) -> Array:
@@ -171,13 +199,33 @@ def _fills(
     return fills
 
 
-def _on_tile(window: Window, size: tuple[int, int]) -> Window:
-    low, high = np.array(window, np.float64).reshape(2, 2)
-    if all(size):
-        low, high = np.maximum(np.floor(low), 0), np.minimum(np.ceil(high), size)
-    if not ((low < high).all() and np.isfinite([low, high]).all()):
-        raise InputError(
-            f"The window {window} holds none of the tile, which is {size[0]} x {size[1]} pixels. "
-            "Give it as xmin, ymin, xmax, ymax."
-        )
-    return float(low[0]), float(low[1]), float(high[0]), float(high[1])
+def _part_of(
+    tile_id: str, size: tuple[int, int], tile: Plane | None, window: Window | Plane
+) -> Window:
+    if isinstance(window, Plane):
+        if tile is None:
+            raise InputError(
+                f"Tile {tile_id!r} is not georeferenced. Give the window in its pixels, with no "
+                "CRS."
+            )
+        if part := on_tile(tile.box_around(window), size):
+            return part
+        raise InputError(f"The window holds none of the tile. {where_it_lies(tile_id, tile)}")
+    mend = " If it is in map coordinates, name their CRS, or leave out the tile." if tile else ""
+    if tile and _are_degrees_on(tile, window):
+        raise InputError(f"The window {window} is smaller than one of the tile's pixels.{mend}")
+    if part := on_tile(window, size):
+        return part
+    raise InputError(
+        f"The window {window} holds none of the tile, which is {size[0]} x {size[1]} pixels. "
+        f"Give it as xmin, ymin, xmax, ymax.{mend}"
+    )
+
+
+def _are_degrees_on(tile: Plane, window: Window) -> bool:
+    """Degrees are small enough numbers to pass for pixels."""
+    corners = np.array(window, np.float64).reshape(2, 2)
+    if not (np.ptp(corners, axis=0) < 1).all() or tile.degrees(tile.middle) is None:
+        return False
+    pixels = np.sort(tile.to_pixels(corners, LON_LAT), axis=0)
+    return on_tile(tuple(pixels.ravel()), tile.size) is not None

@@ -9,14 +9,16 @@ import numpy as np
 from iou_batch.geometry import antimeridian
 from iou_batch.kernels.compiler import Array
 from iou_batch.metrics.ratios import ratio
-from iou_batch.phrases import counted
+from iou_batch.phrases import counted, natural_order
 from iou_batch.report.palette import RAMP, ramp_colours
 from iou_batch.report.tile_scores import TileScores
+from iou_batch.report.wording import place_in_words, round_length
 
 WIDTH, HEIGHT, MARGIN, FOOT = 420, 260, 10, 20
 MOST_MAPS = 6
 MOST_ACROSS = 48  # past this, tiles are pooled into squares
 MOST_SQUARES = 1500
+SMALLEST_SQUARE = 0.45  # of the usual step between tiles
 WIDE_GAP = 12  # in tiles
 NARROWEST_RANGE = 0.2  # so that noise is not painted as contrast
 METRES_A_DEGREE = 111_320
@@ -132,18 +134,27 @@ def in_metres(degrees: Array) -> Array:
 
 
 def _cells(scores: TileScores, area: Array, points: Array) -> _Cells:
+    """A square a place if there is room; otherwise the squares of a grid. None covers another."""
     spacing = _spacing(points)
     finest = (points.max(axis=0) / [1, HEIGHT / WIDTH]).max() / MOST_ACROSS
-    if spacing >= finest and len(area) <= MOST_SQUARES:
-        return _Cells(points, spacing, scores.score[area], scores.ids(area))
-    side = max(finest, 1.5 * spacing, 1)  # any smaller, and some squares would fall between tiles
-    squares = (points // side).astype(np.int64)
-    _, first, cell = np.unique(
-        squares @ [1, 4 * MOST_ACROSS], return_index=True, return_inverse=True
-    )
+    _, first, cell = np.unique(points.round(2) @ [1, 1j], return_index=True, return_inverse=True)
+    centres = points[first]
+    side = _least_step(centres) if len(centres) <= MOST_SQUARES else 0
+    if len(centres) > 1 and side < max(finest, SMALLEST_SQUARE * spacing):
+        side = max(finest, 1.5 * spacing, 1)  # any smaller, and some would fall between tiles
+        squares = points // side
+        _, first, cell = np.unique(squares @ [1, 1j], return_index=True, return_inverse=True)
+        centres = squares[first] * side
     pooled = ratio(np.bincount(cell, scores.right[area]), np.bincount(cell, scores.total[area]))
-    names = [counted(count, "tile") for count in np.bincount(cell).tolist()]
-    return _Cells(squares[first] * side, side, pooled, names)
+    named = zip(scores.ids(area[first]), np.bincount(cell).tolist(), strict=True)
+    names = [tile_id if count == 1 else counted(count, "tile") for tile_id, count in named]
+    return _Cells(centres, side, pooled, names)
+
+
+def _least_step(points: Array) -> float:
+    """The side of the largest squares that these points have room for; 0 for a lone point."""
+    steps = np.maximum(*(np.abs(each[:, None] - each) for each in points.T))
+    return float(steps[np.triu_indices(len(points), 1)].min()) if len(points) > 1 else 0
 
 
 def colour_range(scores: Array) -> tuple[float, float]:
@@ -154,12 +165,11 @@ def colour_range(scores: Array) -> tuple[float, float]:
 
 def _title(scores: TileScores, area: Array, degrees: Array, group_by: list[str]) -> str:
     lon, lat = degrees[area].mean(axis=0).tolist()
-    lon = float(antimeridian.short_way(np.array(lon)))
-    where = f"{abs(lat):.3f}° {'NS'[lat < 0]}, {abs(lon):.3f}° {'EW'[lon < 0]}"
+    where = place_in_words(lon, lat, places=3)
     for column in group_by:
         values = scores.tiles[column].take(area).unique()
         if len(values) <= 2 and not values.null_count:
-            return f"{' and '.join(sorted(values.to_pylist()))}, at {where}"
+            return f"{' and '.join(sorted(values.to_pylist(), key=natural_order))}, at {where}"
     return where
 
 
@@ -184,7 +194,5 @@ def _map(cells: _Cells, title: str, degrees: Array, colours: tuple[float, float]
 
 def ruler_for(scale: float) -> tuple[float, str]:
     """`scale` is how long a metre is on the map."""
-    longest = WIDTH / 4 / scale
-    power = 10 ** math.floor(math.log10(longest))
-    metres = max(n * power for n in (1, 2, 5) if n * power <= longest)
-    return round(metres * scale, 1), f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m"
+    metres, label = round_length(WIDTH / 4 / scale)
+    return round(metres * scale, 1), label

@@ -10,11 +10,10 @@ import pyarrow.compute as pc
 from iou_batch.kernels.compiler import Array
 from iou_batch.metrics.registry import tracked_scores
 from iou_batch.outputs.stored_run import StoredRun
-from iou_batch.phrases import counted
+from iou_batch.phrases import counted, natural_order
 from iou_batch.report.charts import Axis, Chart, axis_over
 from iou_batch.report.wording import number, title_of
 from iou_batch.tracking.differences import differences, selection_of
-from iou_batch.tracking.history import locate, read_history
 from iou_batch.tracking.record import Record
 
 MOST_LINES = 6
@@ -54,7 +53,7 @@ def threshold_curve(run: StoredRun) -> list[Chart]:
 
 
 def class_curves(run: StoredRun) -> list[Chart]:
-    classes = commonest_classes(run, MOST_LINES)
+    classes = sorted(commonest_classes(run, MOST_LINES), key=natural_order)
     note = f"The {len(classes)} commonest classes of {len(run.summary):,}."
     cut = len(classes) == MOST_LINES < len(run.summary)
     return curve_charts({name: curve_of(run, name) for name in classes}, note if cut else "")
@@ -114,16 +113,13 @@ def spread(name: str, scores: Array) -> Chart | None:
     return histogram(f"Spread of {title} over tiles", axis_over(f"Tile {title}", 0, 1), known, note)
 
 
-def history_of(run: StoredRun) -> list[Record]:
-    output = locate(run.path, run.folder.files.settings).output if run.path else None
-    return read_history(run.folder.files, output) if output else []
-
-
 def trend(run: StoredRun, history: Sequence[Record]) -> Chart | None:
     """Only scores that mean the same as this run's share a line with it."""
     terms = run.manifest.rules, selection_of(run.manifest)
     alike = [each for each in history if not differences((each.rules, each.selection), terms)]
-    records = list({(each.date, each.run): each for each in alike}.values())[-MOST_RECORDS:]
+    records = list({(each.date, each.run): each for each in alike}.values())
+    own = max((n for n, each in enumerate(records) if each.run == run.run), default=len(records))
+    records = records[max(min(own, len(records) - MOST_RECORDS), 0) :][:MOST_RECORDS]
     names = tracked_scores(run.overall)
     values = np.array([[each.overall.get(name) for name in names] for each in records], np.float64)
     if len(records) < 2 or np.isnan(values).all():

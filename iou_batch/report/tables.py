@@ -12,6 +12,7 @@ from iou_batch.metrics.ratios import object_scores
 from iou_batch.metrics.registry import SCORES, scores_shown
 from iou_batch.outputs.matrix import leading_scores
 from iou_batch.outputs.stored_run import StoredRun
+from iou_batch.phrases import natural_order
 from iou_batch.report.wording import length_unit, number
 
 MOST_ROWS = 500
@@ -63,10 +64,10 @@ def score_table(
         note = f"The {MOST_ROWS} lowest-scoring rows of {len(table):,}. The run's tables have all."
         table = table.sort_by([(name, "ascending") for name in shown[:1] or names])[:MOST_ROWS]
     columns = [Column(each, is_text=True) for each in names.values()]
-    rows = [
-        [*(name_cell(row[name]) for name in names), *_figures(row, shown)]
-        for row in table.to_pylist()
-    ]
+    records = table.to_pylist()
+    if not note:
+        records.sort(key=lambda row: [natural_order(row[name]) for name in names])
+    rows = [[*(name_cell(row[name]) for name in names), *_figures(row, shown)] for row in records]
     return Table(
         title, columns + [Column(SCORES[n].title, SCORES[n].meaning) for n in shown], rows, note
     )
@@ -117,9 +118,8 @@ def by_size(run: StoredRun) -> Table | None:
     )
     scores = object_scores(*(pooled[f"{name}_sum"].to_numpy() for name in sums))
     columns = {name: pa.array(each, from_pandas=True) for name, each in scores.items()}
-    table = score_table(
-        "By object size", {"size": "Size"}, pa.table(columns | {"size": pooled["size"]})
-    )
+    places = pa.array(map(str, range(len(pooled))))  # in place of names, to keep their order
+    table = score_table("By object size", {"size": "Size"}, pa.table(columns | {"size": places}))
     unit = length_unit(run.manifest.rules) + "\N{SUPERSCRIPT TWO}"
     for cells, row in zip(table.rows, pooled.to_pylist(), strict=True):
         low, high = row["min_area"], row["max_area"]

@@ -30,6 +30,12 @@ class TileScores:
     def score(self) -> Array:
         return ratio(self.right, self.total)
 
+    @cached_property
+    def lost(self) -> Array:
+        """What each tile costs the run's score. Sums of exact areas leave a little noise."""
+        lost = self.total - self.right
+        return np.where(lost > 1e-9 * self.total, lost, 0)
+
     def ids(self, indices: Array) -> list[str]:
         ids: list[str] = self.tiles["tile_id"].take(indices).to_pylist()
         return ids
@@ -38,12 +44,14 @@ class TileScores:
         """-1 if there is no such tile."""
         return int(pc.index(self.tiles["tile_id"], tile_id).as_py())
 
-    def caption(self, tile_id: str) -> str:
-        index = self.index_of(tile_id)
-        caption = f"{title_of(self.name)} {number(self.score[index])}"
+    def caption(self, *tile_ids: str) -> str:
+        """Of one tile, or of several together."""
+        own = list(map(self.index_of, tile_ids))
+        score = ratio(self.right[own].sum(keepdims=True), self.total[own].sum(keepdims=True))
+        caption = f"{title_of(self.name)} {number(score[0])}"
         if not self.counts:
             return caption
-        tp, fp, fn = (int(self.counts[name][index]) for name in COUNTS)
+        tp, fp, fn = (int(self.counts[name][own].sum()) for name in COUNTS)
         return f"{caption}; {tp:,} found, {fn:,} missed, {counted(fp, 'false alarm')}"
 
 

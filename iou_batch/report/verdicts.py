@@ -1,6 +1,7 @@
 """What the run made of each object on a few tiles, looked up in objects/."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,12 +23,20 @@ KEYS = ["tile_id", "side", "file", "row"]
 PARTS_AT_ONCE = 8
 
 
-def look_up_verdicts(run: StoredRun, inspected: Inspected) -> tuple[Array, Array]:
-    """The status and the kind of error of each loaded row."""
+class Verdicts(NamedTuple):
+    """Of each loaded row."""
+
+    status: Array
+    kind: Array  # of error
+    is_counted_here: Array  # a layer's object is counted on just one of its tiles
+
+
+def look_up_verdicts(run: StoredRun, inspected: Inspected) -> Verdicts:
     plan, rows = inspected.plan, inspected.shapes.rows
     status, kind = np.full(len(rows), TP), np.full(len(rows), NO_KIND)
+    here = np.zeros(len(rows), np.bool_)
     if not matches_objects(run.manifest.rules):
-        return status, kind
+        return Verdicts(status, kind, here)
     objects = np.flatnonzero(rows.role == OBJECT)
     side, file, row = split_row_id(rows.row_id[objects])
     paths = plan.inputs.paths
@@ -53,9 +62,11 @@ def look_up_verdicts(run: StoredRun, inspected: Inspected) -> tuple[Array, Array
             hits = found.take(row_of[row_of >= 0])
             status[objects[row_of >= 0]] = indices_in(hits["status"], pa.array(STATUSES))
             kind[objects[row_of >= 0]] = indices_in(hits["kind"], pa.array(KINDS))
+            listed_on = plan.tiles.find(hits["tile_id"].cast(pa.string()))
+            here[objects[row_of >= 0]] = listed_on == rows.tile[objects[row_of >= 0]]
             pending &= row_of < 0
     status[objects[pending]] = IGNORED  # they lie outside the area, or cover nothing of a sample
-    return status, kind
+    return Verdicts(status, kind, here)
 
 
 def _own_parts_first(parts: Sequence[str], own: set[str]) -> Iterable[Sequence[str]]:

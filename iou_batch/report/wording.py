@@ -40,6 +40,18 @@ def length_unit(rules: Rules) -> str:
     return "px" if rules.area_unit == "pixels" else "m"
 
 
+def round_length(longest: float) -> tuple[float, str]:
+    """For a scale bar: a round number of metres, no more than `longest`, and its label."""
+    power = 10.0 ** math.floor(math.log10(longest))
+    metres = max((n * power for n in (2, 5) if n * power <= longest), default=power)
+    return metres, f"{metres / 1000:,g} km" if metres >= 1000 else f"{metres:g} m"
+
+
+def place_in_words(lon: float, lat: float, places: int) -> str:
+    lon = (lon + 180) % 360 - 180
+    return f"{abs(lat):.{places}f}° {'NS'[lat < 0]}, {abs(lon):.{places}f}° {'EW'[lon < 0]}"
+
+
 def rules_in_sentences(rules: Rules) -> str:
     return " ".join(each.sentence for each in rules_in_words(rules))
 

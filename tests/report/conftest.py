@@ -1,6 +1,7 @@
 import pytest
 
 import iou_batch
+from tests.report.scenes import on_chips
 from tests.shared_data import ABSENT, DATA
 from tests.support import ROOT
 
@@ -9,6 +10,11 @@ from tests.support import ROOT
 def demo(tmp_path_factory):
     output = tmp_path_factory.mktemp("demo")
     return iou_batch.run(iou_batch.Job.load(ROOT / "jobs/demo.toml", {"output": str(output)}))
+
+
+@pytest.fixture(scope="session")
+def chips(tmp_path_factory):
+    return on_chips(tmp_path_factory.mktemp("chips"))
 
 
 @pytest.fixture

@@ -10,12 +10,15 @@ import cv2
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyproj
 import rasterio
+import shapely
 
 import iou_batch
 from iou_batch.report.pictures import Framing, draw_tiles
-from tests.support import box, rows, town
+from tests.support import blobs, box, rows, town
 
+UTM, CORNER = "EPSG:32631", (500_000, 4_400_000)
 HOSTILE = '</title></script><img src=x onerror="window.hacked=1">{{7*7}}&amp;\x1b[31m'
 
 
@@ -40,6 +43,30 @@ def two_boxes(folder, size=64, image=None, **options):
     if image:
         tiles = tiles.append_column("image", pa.array([str(image)]))
     return scored(folder, rows(box(10, 10, 20, 20)), rows(box(14, 10, 24, 20)), tiles, **options)
+
+
+def in_crs(shapes, source, target):
+    moved = pyproj.Transformer.from_crs(source, target, always_xy=True).transform
+    return shapely.transform(shapes, lambda xy: np.stack(moved(*xy.T), axis=1))
+
+
+def layers(folder, truth, predictions, crs=UTM, tiles=None, settings=None, **options):
+    sides = (rows(*shapes).drop_columns("tile_id") for shapes in (truth, predictions))
+    settings = {"truth.crs": crs, "predictions.crs": crs} | (settings or {})
+    return scored(folder, *sides, tiles, set=settings, **options)
+
+
+def on_chips(folder):
+    """Two layers on 3 x 3 chips of 96 x 64 m, from CORNER. Many objects cross their seams."""
+    rng = np.random.default_rng(1)
+    centres = rng.uniform(0, 1, (150, 2)) * [288, 192] + CORNER
+    guessed = (centres + rng.normal(0, 1.5, centres.shape))[25:]
+    x, y = CORNER
+    transforms = [[0.5, 0, x + 96 * (n % 3), 0, -0.5, y + 192 - 64 * (n // 3)] for n in range(9)]
+    ids = [f"chip{n}" for n in range(9)]
+    tiles = pa.table({"tile_id": ids, "transform": transforms, "crs": [UTM] * 9})
+    shapes = blobs(rng, centres, 6), blobs(rng, guessed, 6)
+    return layers(folder, *shapes, tiles=tiles, tile_size=(192, 128))
 
 
 def hostile(folder, shift=4):

@@ -101,6 +101,53 @@ def test_a_picture_enlarges_and_its_markings_hide(visit, demo_report):
     assert picture.locator(".image").is_visible()
 
 
+@pytest.mark.parametrize("tiles", [1, 2])
+def test_a_tap_enlarges_a_picture_on_a_phone_at_the_spot(visit, tmp_path, tiles):
+    ids = ["a", "b"][:tiles]
+    sides = (rows(*[box(x, 9, 30, 30)] * tiles, tile_id=ids) for x in (9, 12))
+    page = visit(scored(tmp_path, *sides, tile_size=64).report(), PHONE)
+    picture = page.locator(".picture").first
+    small = picture.bounding_box()["width"]
+    picture.click(position={"x": 0.6 * small, "y": 0.5 * small})
+    large = picture.bounding_box()
+    assert large["width"] > 2 * small
+    assert large["x"] + 0.6 * large["width"] == pytest.approx(PHONE / 2, abs=5)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
+    page.locator(".mount").first.click()
+    assert picture.bounding_box()["width"] == small
+
+
+def test_a_phone_keeps_the_matrixs_row_names(visit, tmp_path):
+    names = [f"Broadleaved_evergreen_closed_forest {n}" for n in range(8)]
+    truth = rows(*(box(9 * n, 0, 9 * n + 8, 8) for n in range(8)), class_=names)
+    page = visit(scored(tmp_path, truth, truth, tile_size=80).report(), PHONE)
+    scroller = page.locator("#confusion .scroll").last
+    scroller.evaluate("each => each.scrollLeft = 9999")
+    frame, name = scroller.bounding_box(), scroller.locator("tbody th").first
+    assert name.text_content() == f"A {names[0]}"
+    assert name.bounding_box()["x"] == pytest.approx(frame["x"], abs=1)
+    assert name.bounding_box()["width"] < frame["width"] / 2
+    assert scroller.locator("thead th").all_inner_texts() == ["", *"ABCDEFGH", "background"]
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_a_picture_has_its_tiles_shape_and_a_true_scale_bar(visit, chips, width):
+    card = visit(chips.report(), width).locator(".card").first
+    for _ in ("small", "enlarged"):
+        picture, ruler = (card.locator(each).bounding_box() for each in (".picture", ".ruler"))
+        assert picture["width"] / picture["height"] == pytest.approx(96 / 64, rel=0.01)
+        assert card.locator(".bearings span").first.inner_text() == "20 m"
+        assert ruler["width"] / picture["width"] == pytest.approx(20 / 96, rel=0.01)
+        card.locator(".mount").click()
+
+
+def test_the_tiles_can_be_sorted_by_their_score(visit, chips):
+    table = visit(chips.report()).locator("#tiles table")
+    table.get_by_role("button", name="IoU").click()
+    expected = chips.tiles.sort_by("iou")["tile_id"].to_pylist()
+    assert table.locator("tbody td:first-child").all_inner_texts() == expected
+
+
 def test_names_stay_text_in_both_pages(visit, tmp_path):
     a, b = hostile(tmp_path / "a"), hostile(tmp_path / "b", shift=1)
     for path in (a.report(), write_comparison(a, b, compare_runs(a, b), str(tmp_path))):

@@ -1,23 +1,31 @@
 """What the report says, for each sort of run."""
 
 import re
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 import s3fs
 
 import iou_batch
+from iou_batch.cli.summary import describe
 from iou_batch.report.gallery import worst_and_best
 from iou_batch.report.mistakes import costs_of, is_shifted, shift_in_words
 from iou_batch.report.painting import as_jpeg
 from iou_batch.report.palette import AGREED, INKS
 from iou_batch.report.places import atlas_of
-from iou_batch.report.plots import history_of, trend
+from iou_batch.report.plots import trend
+from iou_batch.report.standing import history_of
 from iou_batch.report.tile_scores import TileScores, score_tiles
+from iou_batch.report.wording import ERRORS
+from tests.command import iou_batch as command
 from tests.report.scenes import (
+    UTM,
+    layers,
     markings_in,
     page_of,
     scored,
@@ -170,9 +178,9 @@ def test_the_trend_joins_only_runs_under_the_same_rules(tmp_path):
     job = write_job(tmp_path, town(tiles=2))
     iou_batch.run(iou_batch.Job.load(job, {"scoring.stencil": "opencv"}))
     first = iou_batch.run(job)
-    assert trend(first, history_of(first)) is None
+    assert trend(first, history_of(first)[0]) is None
     second = iou_batch.run(write_job(tmp_path, town(1, tiles=2), "[gates]\nmin = { iou = 1 }"))
-    chart = trend(second, history_of(second))
+    chart = trend(second, history_of(second)[0])
     tips = [dot.tip.split(": ")[1] for dot in chart.dots if "IoU" in dot.tip]
     assert tips == [f"IoU {each.overall['iou']:.3f}" for each in (first, second)]
     assert "1 run under other rules" in chart.note
@@ -190,6 +198,68 @@ def test_the_map_has_north_up_and_crosses_the_antimeridian():
     west, east, south = sorted(area.squares, key=lambda square: square.score)
     assert east.x - west.x == pytest.approx(area.side, abs=0.2)
     assert south.y - west.y == pytest.approx(area.side, abs=0.2)
+
+
+@pytest.mark.parametrize("layout", ["scattered", "two dates", "overlapping", "one place"])
+def test_no_square_of_a_map_covers_another(layout):
+    grid = np.mgrid[:5, :4].reshape(2, -1) / 100
+    lon, lat = {
+        "scattered": np.random.default_rng(0).random((2, 40)) / 10,
+        "two dates": np.tile(grid, 2),
+        "overlapping": np.append(grid, [[0.046], [0.0]], axis=1),
+        "one place": np.ones((2, 4)),
+    }[layout]
+    (area,) = atlas_at(lon, lat, np.arange(len(lon)) >= len(lon) / 2).maps
+    for a, b in combinations(area.squares, 2):
+        assert max(abs(a.x - b.x), abs(a.y - b.y)) >= area.side - 0.2
+    assert sum(int(s.name.split()[0]) if " " in s.name else 1 for s in area.squares) == len(lon)
+    if layout == "two dates":
+        assert [square.score for square in area.squares] == [0.5] * 20
+
+
+def test_a_cards_kinds_of_error_add_up_to_its_counts(chips):
+    cards = [words_of(card) for card in page_of(chips).split('<figure class="card')[1:]]
+    assert any("counted on another tile" in card for card in cards)
+    for card in cards:
+        card = card.partition("--window")[0]
+        counts = re.search(r"(\d+) missed, (\d+) false", card).groups()
+        kinds = re.findall(f"(?:{'|'.join(title for title, _ in ERRORS.values())}) (\\d+)", card)
+        assert sum(map(int, kinds)) == sum(map(int, counts))
+
+
+def test_the_worst_tiles_show_what_they_are_ranked_by(chips):
+    words = words_of(page_of(chips))
+    lost = {r["tile_id"]: r["union"] - r["intersection"] for r in chips.tiles.to_pylist()}
+    ranked = [(tile, f"{lost[tile]:,.0f}") for tile in sorted(lost, key=lambda t: -lost[t])]
+    assert re.findall(r"(chip\d) Area lost: (\S+) px²", words)[:5] == ranked[:5]
+    assert re.findall(r"(chip\d) ([\d,]+) 0\.", words) == ranked
+
+
+@pytest.mark.parametrize("metrics", [["pixels"], ["pixels", "objects"]])
+def test_a_sliver_is_not_among_the_best(tmp_path, metrics):
+    x, y = 512_000, 4_096_000  # a corner of the grid's squares
+    across = box(x - 40, y + 10, x + 0.5, y + 50)
+    truth, guess = (box(x - 200, y + 10, x - 160, y + top) for top in (50, 45))
+    far = [box(x - 2000, y + 10, x - 1960, y + top) for top in (50, 35)]
+    result = layers(tmp_path, [across, truth, far[0]], [across, guess, far[1]], metrics=metrics)
+    assert result.tiles.filter(pc.field("iou") == 1)["tile_id"].to_pylist() == ["500_4000"]
+    assert "500_4000" not in worst_and_best(score_tiles(result))[1]
+
+
+def test_names_are_shown_in_natural_order(tmp_path):
+    names = ["-2", "-1", "2", "10", "apple", "Zone 2", "zone 10"]
+    shapes = [box(1, 1, 9, 9)] * len(names)
+    truth = rows(*shapes, tile_id=names, class_=names)
+    tiles = pa.table({"tile_id": names, "aoi": names})
+    result = scored(tmp_path, truth, truth, tiles, tile_size=16, set={"tiles.group_by": "aoi"})
+    assert result.summary["class"].to_pylist() != names
+    printed, page = describe(result), page_of(result)
+    assert re.findall(r"^(\S+(?: \d+)?)  +1\.0", printed, re.M) == [*names, "all"]
+    assert re.findall(r"^aoi = (.+?)  ", printed, re.M) == names
+    for title in ("By class", "By aoi", "By objects"):
+        body = page.partition(f"<h3>{title}</h3>")[2].partition("</thead>")[2]
+        firsts = re.findall(r"<tr>\s*<t[dh].*?</t[dh]>", body)[: len(names)]
+        assert list(map(words_of, firsts)) == names
 
 
 def test_far_cities_get_a_map_each_and_many_tiles_are_pooled():
@@ -212,3 +282,22 @@ def test_inputs_images_and_output_may_be_on_s3(bucket, demo):
     pictures = re.compile('"data:image/[^"]+"')
     assert pictures.findall(page) == pictures.findall(page_of(demo))
     assert s3.cat_file(result.view("hilltop_0_0", f"{bucket}/views/")).startswith(b"\x89PNG")
+
+
+def test_the_commands_draw_layers_on_s3_as_they_do_on_disk(bucket, chips, tmp_path):
+    s3, folder = s3fs.S3FileSystem(), Path(chips.path).parents[2]
+    names = ("truth", "predictions", "tiles")
+    for name in names:
+        s3.put_file(str(folder / f"{name}.parquet"), f"{bucket}/{name}.parquet")
+    paths, settings = (f"{bucket}/{n}.parquet" for n in names), {"gates.min.iou": 0.99}
+    settings |= {"truth.crs": UTM, "predictions.crs": UTM}
+    result = iou_batch.score(*paths, output=f"{bucket}/out", tile_size=(192, 128), set=settings)
+    path = command("report", f"{bucket}/out", "--date", result.date).stdout.strip()
+    assert path == f"{result.path}/report.html"
+    page, pictures = s3.cat_file(path).decode(), re.compile('"data:image/[^"]+"')
+    assert pictures.findall(page) == pictures.findall(page_of(chips)) != []
+    assert "1 gate failed" in words_of(page)
+    for what in (["chip4"], ["--window", 500_050, 4_400_050, 500_150, 4_400_100]):
+        command("view", f"{bucket}/out", *what, "--to", f"{bucket}/a.jpg")
+        command("view", chips.path, *what, "--to", tmp_path / "a.jpg")
+        assert s3.cat_file(f"{bucket}/a.jpg") == (tmp_path / "a.jpg").read_bytes()

@@ -111,7 +111,10 @@ def test_an_object_across_a_seam_has_its_verdict_on_both_tiles(tmp_path, small_b
     assert result.manifest.batches > 1
     assert "b" not in result.objects["tile_id"].to_pylist()
     picture = picture_of(result, "b")
-    assert (areas(picture), picture.errors) == ((0, 40, 0), {"missed": 1})
+    assert (areas(picture), picture.errors) == ((0, 40, 0), {})
+    assert MISSED in picture.lines
+    assert picture.notes == ["Also drawn: 1 error counted on another tile."]
+    assert picture_of(result, "a").errors == {"missed": 1}
 
 
 def test_a_huge_tile_is_reduced_and_keeps_its_small_objects(tmp_path):

@@ -4,11 +4,12 @@ import cv2
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import iou_batch
 from iou_batch.report.painting import cutouts, marked_image
 from iou_batch.report.view import file_name
-from tests.report.scenes import HOSTILE, hostile, picture_of, two_boxes, write_image
+from tests.report.scenes import HOSTILE, hostile, picture_of, scored, two_boxes, write_image
 from tests.support import box, cli, rows
 
 
@@ -53,6 +54,26 @@ def test_an_unknown_tile_is_named_as_text(tmp_path):
     assert "has no tile" in message
     assert "\x1b" not in message
     assert Path(result.view(HOSTILE, tmp_path)).parent == tmp_path
+
+
+def test_the_file_is_what_its_name_says(demo, tmp_path):
+    for name, kind in (("a.jpg", "JPEG"), ("a.JPEG", "JPEG"), ("a.png", "PNG"), ("a", "PNG")):
+        with Image.open(demo.view("hilltop_0_0", tmp_path / name)) as image:
+            assert image.format == kind
+    for name in ("b.tif", "b.pdf"):
+        with pytest.raises(iou_batch.InputError, match=r"End its name in \.png or \.jpg"):
+            demo.view("hilltop_0_0", tmp_path / name)
+    with pytest.raises(iou_batch.InputError, match=r"End its name in \.html"):
+        demo.report(tmp_path / "b.png")
+
+
+def test_all_of_a_long_title_is_drawn(tmp_path):
+    ids = [f"{'S2A_MSIL2A_20250331T' * 25}{last}" for last in "12"]
+    truth = rows(*[box(1, 1, 9, 9)] * 2, tile_id=ids)
+    result = scored(tmp_path, truth, truth, tile_size=16)
+    first, second = (cv2.imread(result.view(each, tmp_path)) for each in ids)
+    assert (first != second).any()
+    assert len(np.unique(first[:100, -12:].reshape(-1, 3), axis=0)) == 1  # a clear margin
 
 
 def test_an_unknown_class_is_refused(demo, tmp_path):

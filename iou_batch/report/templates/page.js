@@ -16,16 +16,26 @@ function sortBy(heading) {
   body.append(...cells.map((cell) => cell.parentElement));
 }
 
-function enlarge(button) {
+function enlarge(button, { clientX, clientY, detail }) {
   const card = button.closest(".card");
+  const before = button.getBoundingClientRect();
+  // A picture that outgrows its card scrolls to the spot that was tapped. A key taps the middle.
+  const across = detail ? (clientX - before.left) / before.width : 0.5;
+  const down = detail ? (clientY - before.top) / before.height : 0.5;
   button.setAttribute("aria-expanded", card.classList.toggle("large"));
+  const mount = button.parentElement;
+  mount.scrollTo(
+    across * button.offsetWidth - mount.clientWidth / 2,
+    down * button.offsetHeight - mount.clientHeight / 2,
+  );
   card.scrollIntoView({ block: "nearest" });
 }
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", (event) => {
+  const { target } = event;
   const heading = target.closest(".sortable thead th");
   const picture = target.closest("button.picture");
   if (heading) sortBy(heading);
-  if (picture) enlarge(picture);
+  if (picture) enlarge(picture, event);
   if (target.id === "markings") document.body.classList.toggle("unmarked", !target.checked);
 });
