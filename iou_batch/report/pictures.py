@@ -93,10 +93,7 @@ class _Drawer:
             window = _part_of(tile_id, size, plane, self.framing.window)
         else:
             window = (0, 0, *size) if path else window_around(outlines.boxes()[is_object], size)
-        notes = []
-        if window != (0, 0, *size) and not self.framing.at_its_scale:
-            notes.append("Showing x {0:.7g} to {2:.7g}, y {1:.7g} to {3:.7g}".format(*window))
-            notes[0] += ", in the tile's pixels." if plane else "."
+        notes = self._notes_on(window, size, plane)
         if wedge := wedge_of(plane, window, outlines, sizes, stencil):
             plane, window, outlines, stencil = wedge.plane, wedge.window, wedge.outlines, "exact"
         whole_pixels = bool(path) or stencil != "exact"
@@ -116,10 +113,7 @@ class _Drawer:
         if matches_objects(rules):
             _outline(lines, marks, self.verdicts.status[own], rows.is_prediction, canvas)
         errors = self._errors(own[self.verdicts.is_counted_here[own]])
-        drawn = own[np.unique(marks.owner)]
-        guests = sum(self._errors(drawn[~self.verdicts.is_counted_here[drawn]]).values())
-        if guests and not self.framing.at_its_scale:
-            notes.append(f"Also drawn: {counted(guests, 'error')} counted on another tile.")
+        notes += self._notes_on_guests(own[np.unique(marks.owner)])
         return Picture(
             tile_id,
             canvas,
@@ -139,6 +133,18 @@ class _Drawer:
         own = plane.under(canvas_at(window, 1))
         scale = np.hypot(*own.on_the_ground()).max() / np.hypot(*whole.on_the_ground()).min()
         return canvas_at(window, min(float(scale), longest / max(own.size)))
+
+    def _notes_on(self, window: Window, size: tuple[int, int], plane: Plane | None) -> list[str]:
+        if window == (0, 0, *size) or self.framing.at_its_scale:
+            return []
+        text = "Showing x {0:.7g} to {2:.7g}, y {1:.7g} to {3:.7g}".format(*window)
+        return [f"{text}, in the tile's pixels." if plane else f"{text}."]
+
+    def _notes_on_guests(self, drawn: Array) -> list[str]:
+        guests = sum(self._errors(drawn[~self.verdicts.is_counted_here[drawn]]).values())
+        if not guests or self.framing.at_its_scale:
+            return []
+        return [f"Also drawn: {counted(guests, 'error')} counted on another tile."]
 
     def _errors(self, rows: Array) -> dict[str, int]:
         """A raster's object may be several rows, which join on another tile."""

@@ -117,6 +117,15 @@ def test_a_tap_enlarges_a_picture_on_a_phone_at_the_spot(visit, tmp_path, tiles)
     assert picture.bounding_box()["width"] == small
 
 
+def test_a_phone_on_its_side_enlarges_too(visit, demo_report):
+    page = visit(demo_report)
+    page.set_viewport_size({"width": 844, "height": 390})
+    picture = page.locator(".picture").first
+    small = picture.bounding_box()["width"]
+    picture.click()
+    assert picture.bounding_box()["width"] > 1.5 * small
+
+
 def test_a_phone_keeps_the_matrixs_row_names(visit, tmp_path):
     names = [f"Broadleaved_evergreen_closed_forest {n}" for n in range(8)]
     truth = rows(*(box(9 * n, 0, 9 * n + 8, 8) for n in range(8)), class_=names)

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pyarrow as pa
 import pytest
+import rasterio
 import shapely
 
 import iou_batch
@@ -13,7 +14,15 @@ from iou_batch.report.canvas import Canvas
 from iou_batch.report.palette import AGREED, FALSE_ALARM, INKS, LEFT_OUT, MISSED, WRONG_CLASS
 from iou_batch.report.pictures import Framing, draw_tiles
 from iou_batch.report.strokes import Strokes, edges
-from tests.report.scenes import area_of, picture_of, scored, scored_town, two_boxes
+from tests.report.scenes import (
+    UTM,
+    area_of,
+    picture_of,
+    scored,
+    scored_town,
+    two_boxes,
+    write_image,
+)
 from tests.support import box, rows
 
 
@@ -115,6 +124,19 @@ def test_an_object_across_a_seam_has_its_verdict_on_both_tiles(tmp_path, small_b
     assert MISSED in picture.lines
     assert picture.notes == ["Also drawn: 1 error counted on another tile."]
     assert picture_of(result, "a").errors == {"missed": 1}
+
+
+def test_a_raster_layers_errors_are_each_counted_on_one_picture(tmp_path):
+    masks = (np.random.default_rng(0).random((2, 1, 48, 48)) < 0.35).astype(np.uint8)
+    frame = {"crs": UTM, "transform": rasterio.Affine(1, 0, 500_000, 0, -1, 4_400_000)}
+    paths = (write_image(tmp_path / f"{n}.tif", mask, **frame) for n, mask in enumerate(masks))
+    result = iou_batch.score(
+        *paths, output=tmp_path / "out", tile_size=16, metrics=["pixels", "objects"]
+    )
+    tiles = result.tiles.to_pylist()
+    pictures = draw_tiles(result, [row["tile_id"] for row in tiles], Framing(2048))
+    assert len(pictures) == 9
+    assert [sum(each.errors.values()) for each in pictures] == [r["fp"] + r["fn"] for r in tiles]
 
 
 def test_a_huge_tile_is_reduced_and_keeps_its_small_objects(tmp_path):

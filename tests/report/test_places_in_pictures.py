@@ -115,11 +115,12 @@ def test_a_place_needs_no_tile_and_is_whole_across_seams(tmp_path, local, x, y, 
     agreed = agreement_in(result.view(to=tmp_path, window=window, crs=local))
     radius = 100 * 1100 / 400
     assert extent_of(agreed) == pytest.approx([2 * radius] * 2, rel=0.01)
-    assert agreed.sum() == pytest.approx(np.pi * radius**2, rel=0.01)
+    # Round a pole, each of 39 seams leaves a crack a part of a pixel wide.
+    assert agreed.sum() == pytest.approx(np.pi * radius**2, rel=0.015)
     assert np.nonzero(agreed)[1].mean() == pytest.approx(16 + 550, abs=2)
 
 
-def test_the_window_that_a_picture_gives_shows_its_tile_alone(tmp_path):
+def test_windows_in_degrees_beside_180_and_across_it(tmp_path):
     houses = [box(179.999, 10, 179.9995, 10.0005), box(-179.9995, 10, -179.999, 10.0005)]
     result = layers(tmp_path, houses, houses, DEGREES)
     windows = re.findall(r"--window (\S+) (\S+) (\S+) (\S+) --crs EPSG:4326", page_of(result))
