@@ -12,7 +12,24 @@ from iou_batch.errors import InputError, IouBatchError, RunError
 from iou_batch.version import __version__
 
 if TYPE_CHECKING:
-    from iou_batch.api import Job, Meter, Result, compare, history, iou, load, run, score
+    from iou_batch.api import (
+        Job,
+        Meter,
+        Result,
+        check,
+        compare,
+        export,
+        history,
+        init,
+        iou,
+        load,
+        report,
+        run,
+        schedule,
+        score,
+        show,
+        view,
+    )
 
 __all__ = [
     "InputError",
@@ -22,12 +39,19 @@ __all__ = [
     "Result",
     "RunError",
     "__version__",
+    "check",
     "compare",
+    "export",
     "history",
+    "init",
     "iou",
     "load",
+    "report",
     "run",
+    "schedule",
     "score",
+    "show",
+    "view",
 ]
 
 

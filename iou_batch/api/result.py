@@ -1,10 +1,12 @@
 """What `score`, `run` and `load` give."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
+from iou_batch.engine.progress import Listener
 from iou_batch.outputs.matrix import matrix_of
 from iou_batch.outputs.stored_run import StoredRun
 
@@ -75,3 +77,31 @@ class Result(StoredRun):
         from iou_batch.report.notebook import notebook_html
 
         return notebook_html(self)
+
+    def export(
+        self,
+        to: str | os.PathLike[str],
+        *,
+        status: str | Iterable[str] = ("fp", "fn"),
+        class_: str | int | Iterable[str | int] | None = None,
+        progress: Listener | None = None,
+    ) -> str:
+        """Write objects with their outlines, for a GIS. Gives the file's path.
+
+        `to` ends in .gpkg, .geojson or .parquet. `status` is any of tp, fp, fn and ignored, as a
+        list or with commas. `class_` is a class, or a list of them.
+        """
+        from iou_batch.exporting.selection import Selection
+        from iou_batch.exporting.writing import write_export
+
+        statuses = status.split(",") if isinstance(status, str) else status
+        classes = [class_] if isinstance(class_, str | int) else () if class_ is None else class_
+        chosen = [each.strip().lower() for each in statuses], list(map(str, classes))
+        return write_export(Selection(self, *chosen), to, progress)
+
+    def flat(self) -> dict[str, float]:
+        """Every score that is not null, under keys that MLflow and the like accept, such as `iou`,
+        `class/pool/f1`, `group/aoi/north/iou` and `coco/AP50`."""
+        from iou_batch.api.flat_scores import flat_scores
+
+        return flat_scores(self)

@@ -14,6 +14,7 @@ from iou_batch.cli import (
     check,
     clean,
     compare,
+    export,
     history,
     init,
     report,
@@ -80,6 +81,7 @@ for command in (
     compare.compare,
     report.report,
     view.view,
+    export.export,
     schedule.schedule,
     clean.clean,
 ):

@@ -23,10 +23,10 @@ if TYPE_CHECKING:
 def check(job_file: str, date: str | None, every_row: bool, **overrides: Any) -> None:
     """Plan a job, try a sample of it, and estimate its cost. Keeps nothing."""
     job = options.load_job(job_file, **overrides)
-    from iou_batch.api.checking import check as check_job
+    from iou_batch import api
 
     with showing_progress() as listener:
-        trial = check_job(job, listener, date, every_row=every_row)
+        trial = api.check(job, date=date, every_row=every_row, progress=listener)
     click.echo("\n\n".join([_heading(trial), _inputs(trial), _plan(trial), *_problems(trial)]))
 
 

@@ -15,9 +15,9 @@ def show(output: str, date: str | None, as_json: bool) -> None:
 
     OUTPUT is an output folder, a run's folder or a job file.
     """
-    from iou_batch.api.runs import load
+    from iou_batch import api
 
-    result = load(output, date=date)
+    result = api.show(output, date=date)
     print_with_gates(result, as_json)
     if result.date and not as_json:
         click.echo(f"\nThis run is for {result.date}.")

@@ -15,7 +15,7 @@ from iou_batch.engine.plan.saving import load_plan
 from iou_batch.engine.planning import Planned, make_plan
 from iou_batch.engine.score.delivery import Delivery, Shared, map_batches
 from iou_batch.engine.score.loading import load_batch, tile_of_rows
-from iou_batch.engine.workplace import on_threads
+from iou_batch.engine.workplace import Workplace, on_threads
 from iou_batch.errors import InputError
 from iou_batch.geometry.outlines import join_outlines
 from iou_batch.geometry.partition import AREA
@@ -38,12 +38,13 @@ class Inspected(NamedTuple):
     shapes: Shapes  # their tiles are indices in `plan.tiles`
 
 
-def _inputs_of(run: StoredRun) -> Inputs:
+def inputs_of(run: StoredRun) -> Inputs:
+    """The very files that a run scored."""
     paths = (path for record in run.manifest.inputs.values() for path, _, _ in record.first)
     if any(map(is_in_memory, paths)) or not run.manifest.inputs:
         raise InputsChanged(
             "This run scored tables in memory, which cannot be read again. Score files to see "
-            "pictures of the tiles."
+            "pictures of the tiles, or to export objects; `keep_geometry` allows an export too."
         )
     try:
         inputs = find_inputs(msgspec.convert(run.manifest.job, Job))
@@ -56,13 +57,17 @@ def _inputs_of(run: StoredRun) -> Inputs:
     return inputs
 
 
+def plan_of(run: StoredRun, workplace: Workplace, inputs: Inputs) -> Planned:
+    """A run of another release has no plan that this one can follow, so one is made."""
+    loaded = load_plan(run.folder, inputs)
+    return Planned(loaded[0], None) if loaded else make_plan(workplace, inputs).planned
+
+
 def inspect_tiles(run: StoredRun, tile_ids: Sequence[str]) -> Inspected:
     """The shapes on these tiles, just as the run had them."""
-    inputs = _inputs_of(run)
+    inputs = inputs_of(run)
     with on_threads(inputs) as workplace:
-        # A run of another release has no plan that this one can follow.
-        loaded = load_plan(run.folder, inputs)
-        planned = Planned(loaded[0], None) if loaded else make_plan(workplace, inputs).planned
+        planned = plan_of(run, workplace, inputs)
         plan = planned.plan
         tiles = plan.tiles.find(pa.array(tile_ids, pa.string()))
         if (tiles < 0).any():

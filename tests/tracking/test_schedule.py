@@ -45,7 +45,7 @@ def test_it_outlives_failures_and_never_overlaps(nightly, clock, webhook, monkey
         clock.sleep(3600 * hours)
         return status
 
-    monkeypatch.setattr("iou_batch.cli.schedule.run_in_a_process", run)
+    monkeypatch.setattr("iou_batch.api.scheduling.run_in_a_process", run)
     done = command("schedule", nightly.job, "--date=yesterday")
     assert started == [
         ("25 00:30", "--date=2025-10-24"),

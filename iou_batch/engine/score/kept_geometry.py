@@ -10,7 +10,6 @@ from iou_batch.geometry.crs import parse_crs
 from iou_batch.geometry.decoding import encode
 from iou_batch.geometry.georeference import move_to_crs
 from iou_batch.geometry.outlines import Outlines
-from iou_batch.geometry.repair import dissolve
 from iou_batch.metrics.records import IGNORE, Annotations, split_row_id
 
 
@@ -20,10 +19,9 @@ def _crs_of(context: Context) -> str | None:
 
 
 def geometry_column(context: Context, batch: Batch, rows: Annotations, given: Outlines) -> pa.Array:
-    polygons = given.as_polygons()
-    from_input = rows.role <= IGNORE
-    if len(drawn := np.flatnonzero((np.diff(given.pixels.starts) > 0) & from_input)):
-        polygons = polygons.replace(drawn, dissolve(polygons.take(drawn)))
+    from iou_batch.geometry.tracing import traced  # few jobs keep geometry
+
+    polygons, from_input = traced(given), rows.role <= IGNORE
     if target := _crs_of(context):
         sides = split_row_id(rows.row_id)[0]
         for index, side in enumerate(each.description for each in context.loaders):
@@ -42,8 +40,11 @@ def geometry_column(context: Context, batch: Batch, rows: Annotations, given: Ou
 
 
 def as_geoparquet(table: pa.Table, context: Context) -> pa.Table:
-    crs = _crs_of(context)
+    return table.replace_schema_metadata(geoparquet_metadata(_crs_of(context)))
+
+
+def geoparquet_metadata(crs: str | None) -> dict[str, str]:
     projjson = crs and parse_crs(crs).to_json_dict()
     column: dict[str, object] = {"encoding": "WKB", "geometry_types": [], "crs": projjson}
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
-    return table.replace_schema_metadata({"geo": json.dumps(geo)})
+    return {"geo": json.dumps(geo)}
