@@ -18,6 +18,7 @@ from iou_batch.storage.files import Entry, Files, is_remote
 
 MARK = "Exported by iou-batch from run"  # each format has it near one end of the file
 MARK_WITHIN = 1 << 17
+DATE = re.compile(r"(?<!\d)\d{4}([-/_.]?)\d\d\1\d\d(?!\d)")
 
 
 def check_destination(run: StoredRun, path: str) -> None:
@@ -36,8 +37,7 @@ def check_destination(run: StoredRun, path: str) -> None:
         raise InputError(f"{path} is a folder. Give the path of a file.")
     if entry := files.entry(path):
         _check_replaceable(files, entry)
-    if not is_remote(path):
-        files.check_writable(dirname(path))
+    files.check_writable(dirname(path))
 
 
 def _input_paths(run: StoredRun) -> Iterator[tuple[str, str]]:
@@ -45,6 +45,7 @@ def _input_paths(run: StoredRun) -> Iterator[tuple[str, str]]:
     for name in INPUTS:
         for path in as_list(run.manifest.job.get(name, {}).get("path")):
             yield name, path
+            yield name, DATE.sub(lambda date: re.sub(r"\d", "[0-9]", date[0]), path)  # on any day
             if path.lower().endswith(YAML):  # it names the folders of labels
                 yield from (
                     (name, dirname(each[0])) for each in run.manifest.inputs[name].first[:1]
@@ -64,7 +65,7 @@ def _real(path: str) -> str:
 
 
 def _real_pattern(pattern: str) -> str:
-    wild = re.search(r"/[^/]*[*?{]", pattern)
+    wild = re.search(r"/[^/]*[*?[{]", pattern)
     cut = wild.start() if wild else len(pattern)
     return _real(pattern[:cut] or "/") + pattern[cut:]
 

@@ -7,8 +7,8 @@ two rows, the edges that reach it are joined in pairs from left to right. That m
 import numpy as np
 
 from iou_batch.geometry.outlines import Outlines
-from iou_batch.geometry.repair import repair
 from iou_batch.kernels.compiler import Array
+from iou_batch.kernels.components import components
 from iou_batch.kernels.polygons import Polygons, from_starts
 from iou_batch.kernels.ragged import run_starts
 from iou_batch.kernels.spans import END, ROW, START, Spans
@@ -19,8 +19,7 @@ def traced(outlines: Outlines) -> Polygons:
     drawn = np.flatnonzero(np.diff(outlines.pixels.starts))
     if not len(drawn):
         return outlines.polygons
-    # A ring may touch itself at a corner, and a hole may follow another part's shell.
-    return outlines.polygons.replace(drawn, repair(_rings(outlines.pixels.take(drawn)))[0])
+    return outlines.polygons.replace(drawn, _rings(outlines.pixels.take(drawn)))
 
 
 def _rings(pixels: Spans) -> Polygons:
@@ -32,24 +31,41 @@ def _rings(pixels: Spans) -> Polygons:
     is_start = np.arange(len(tops)) % 2 == 0
     heads, tails = tops + width * ~is_start, tops + width * is_start
 
-    # Where pixels touch at a corner, the end of a span is joined first, which keeps them apart.
-    order = np.argsort(np.append(2 * heads + is_start, 2 * tails + is_start))
-    following = np.empty(len(tops), np.int64)
-    following[order[order < len(tops)]] = order[order >= len(tops)] - len(tops)
-
+    following = _following(heads, tails, is_start)
     first, steps = _way_to_first(following)
+    # A part is all the rings that spans tie together. Its first edge is on its shell.
+    edges = np.arange(len(tops))
+    part = components(len(tops), np.append(edges, edges[::2]), np.append(following, edges[1::2]))
+
     turning = np.flatnonzero(heads != tails[following])
-    turning = turning[np.lexsort((-steps[turning], first[turning]))]
+    turning = turning[np.lexsort((-steps[turning], first[turning], part[turning]))]
     corners = np.stack([heads[turning], tails[following[turning]]], axis=1).ravel()
     xy = np.stack([corners % width, corners // width % height], axis=1).astype(np.float64)
     ring_starts = run_starts(first[turning])
-    first = first[turning[ring_starts[:-1]]]
-    shells = np.flatnonzero(is_start[first])
-    owners = tops[first[shells]] // (height * width)
-    part_starts = np.append(shells, len(first))
-    return from_starts(
-        xy, 2 * ring_starts, part_starts, np.searchsorted(owners, np.arange(count + 1))
-    )
+    part_of_rings = part[turning[ring_starts[:-1]]]
+    part_starts = run_starts(part_of_rings)
+    owners = tops[part_of_rings[part_starts[:-1]]] // (height * width)
+    starts = np.searchsorted(owners, np.arange(count + 1))
+    return from_starts(xy, 2 * ring_starts, part_starts, starts)
+
+
+def _following(heads: Array, tails: Array, is_start: Array) -> Array:
+    """The edge after each, in rings that never touch themselves."""
+    count, places = len(heads), np.append(heads, tails)
+
+    def joined(order: Array) -> Array:
+        following = np.empty(count, np.int64)
+        following[order[order < count]] = order[order >= count] - count
+        return following
+
+    # Where pixels touch at a corner, the end of a span is joined first, which keeps them apart.
+    order = np.argsort(2 * places + np.tile(is_start, 2))
+    ring = components(count, np.arange(count), joined(order))
+    # If one ring then passes that corner twice, joining them the other way makes it two.
+    left, right = order[1:-1:2], order[2::2]
+    twice = (places[left] == places[right]) & (ring[left % count] == ring[right % count])
+    left[twice], right[twice] = right[twice], left[twice]
+    return joined(order)
 
 
 def _way_to_first(following: Array) -> tuple[Array, Array]:

@@ -8,6 +8,8 @@ import cv2
 import geopandas
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import rasterio
 import shapely
@@ -145,6 +147,53 @@ def test_an_instance_of_a_raster_layer_may_be_in_pieces(tmp_path):
     )
     result = run(kinds.job_file(tmp_path, f"[tiles]\nsize = 64\n{sides}"))
     assert assert_each_is_a_patch(exported(result, tmp_path, "fn"), truth, grid["transform"]) == [7]
+
+
+@pytest.mark.parametrize("is_embedded", [False, True], ids=["paths", "bytes"])
+def test_masks_that_a_table_holds(is_embedded, tmp_path):
+    expected = exported(run(kinds.masks(tmp_path)), tmp_path, "fp,fn")
+    for side in kinds.SIDES:
+        files = sorted((tmp_path / side).iterdir(), reverse=True)
+        masks = [each.read_bytes() if is_embedded else str(each) for each in files]
+        table = pa.table({"tile_id": [each.stem for each in files], "mask": masks})
+        pq.write_table(table, tmp_path / f"{side}.parquet")
+    job = kinds.job_file(tmp_path, f"[tiles]\nsize = {kinds.SIZE}\n{kinds.paths('{}.parquet')}")
+    found = exported(run(job), tmp_path, "fp,fn")
+    order = ["tile_id", "side", "row"]
+    assert_same_shapes(found.sort_values(order).geometry, expected.sort_values(order).geometry)
+
+
+def test_probabilities_of_a_mosaic_against_a_layer_in_degrees(tmp_path):
+    kinds.write_mosaics(tmp_path)
+    truth = geopandas.read_parquet(tmp_path / "truth.parquet").drop(columns="class").to_crs(4326)
+    truth.to_parquet(tmp_path / "truth.parquet")
+    with rasterio.open(tmp_path / "predictions.tif") as raster:
+        mask = raster.read(1) > 0
+    chances = (mask * np.random.default_rng(0).uniform(0.6, 1, mask.shape)).astype(np.float32)
+    maps.save(tmp_path / "chances.tif", chances, **maps.placed(), **maps.BLOCKS)
+    sides = '[truth]\npath = "truth.parquet"\n[predictions]\npath = "chances.tif"\n'
+    job = kinds.job_file(tmp_path, f'[tiles]\nsize = 64\n{sides}mask.values = "probability"')
+    frame = exported(run(job), tmp_path)
+    truths, predictions = (frame[frame["side"] == side] for side in FILES)
+    assert_same_shapes(truths.geometry, truth.geometry.iloc[truths["row"]])
+    on_the_grid = predictions.to_crs(kinds.CRS)
+    assert_each_is_a_patch(on_the_grid, components(mask), maps.placed()["transform"])
+
+
+def test_a_mosaic_that_is_cut_to_chips(tmp_path):
+    job = kinds.chips_against_a_layer(tmp_path)
+    for chip in (tmp_path / "chips").iterdir():
+        geopandas.read_parquet(chip).drop(columns="class").to_parquet(chip)
+    kinds.write_mosaics(tmp_path)
+    settings = {"truth.path": "truth.tif", "truth.layout": "layer"}
+    frame = exported(run(job, **settings), tmp_path, "fn")
+    with rasterio.open(tmp_path / "truth.tif") as raster:
+        mask, transform = np.pad(raster.read(1) > 0, (0, 100)), raster.transform
+    assert len(frame) > 20
+    for tile, own in frame.groupby("tile_id"):
+        x, y = map(int, tile.split("-"))
+        numbered = components(mask[y : y + 100, x : x + 100])
+        assert_each_is_a_patch(own, numbered, transform * rasterio.Affine.translation(x, y))
 
 
 def test_run_lengths_crowds_and_boxes_of_coco(tmp_path):

@@ -147,11 +147,13 @@ def test_choosing_by_status_and_class(suffix, job, tmp_path):
 def test_choosing_by_date(tmp_path):
     for day, seed in (("2025-03-01", 1), ("2025-03-02", 2)):
         write_job(tmp_path / day, town(seed))
-    job = kinds.job_file(tmp_path, "[tiles]\nsize = 96\n" + kinds.paths("{{date}}/{}.parquet"))
+    job = kinds.job_file(tmp_path, "[tiles]\nsize = 96\n" + kinds.paths("{{date}}/{}*.parquet"))
     for day in ("2025-03-01", "2025-03-02"):
         iou_batch.run(job, date=day)
     command("export", job, "--date=2025-03-01", "--to", tmp_path / "errors.gpkg")
     assert read(tmp_path / "errors.gpkg")["file"].str.contains("2025-03-01").all()
+    to = tmp_path / "2025-03-01/truth-errors.parquet"  # among another day's inputs
+    assert "truth.path" in command("export", job, "--to", to, status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -184,13 +186,20 @@ def test_runs_that_cannot_be_exported(job, tmp_path):
     assert not to.exists()
 
 
+def test_tables_in_memory_on_georeferenced_tiles(tmp_path):
+    tiles = pa.parquet.read_table(on_tiles(tmp_path, [CHICAGO]).parent / "tiles.parquet")
+    sides = rows(MISSED, tile_id="t0"), rows(FALSE, tile_id="t0")
+    path = iou_batch.score(*sides, tiles, keep_geometry=True).export(tmp_path / "errors.gpkg")
+    assert_same_shapes(read(path).geometry, on_the_ground([CHICAGO], CHICAGO[0]))
+
+
 def test_tables_in_memory_with_kept_geometry(tmp_path):
     result = iou_batch.score(rows(MISSED), rows(FALSE), tile_size=64, keep_geometry=True)
     assert_same_shapes(read(result.export(tmp_path / "errors.gpkg")).geometry, [MISSED, FALSE])
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_stored_run_of_an_earlier_release(version, tmp_path):
+@pytest.mark.parametrize(("version", "has_ctimes"), [(1, False), (1, True), (2, True)])
+def test_a_stored_run_of_an_earlier_release(version, has_ctimes, tmp_path):
     """Its inputs are written again, and its manifest is told where they now are."""
     output = shutil.copytree(STORED / f"version-{version}", tmp_path / "scores")
     shapes = [box(0, 0, 10, 10), box(0, 0, 8, 10), box(0, 0, 10, 10), box(20, 20, 30, 30)]
@@ -203,7 +212,7 @@ def test_a_stored_run_of_an_earlier_release(version, tmp_path):
     stamps = {}
     for name in manifest["inputs"]:
         status = os.stat(file := str(tmp_path / f"{name}.parquet"))
-        stamp = version_of(status) if version > 1 else str(status.st_mtime_ns)
+        stamp = version_of(status) if has_ctimes else str(status.st_mtime_ns)
         stamps[name] = [(file, status.st_size, stamp)]
     (part,) = path.parent.glob("objects/*")
     objects = pa.parquet.read_table(part)
