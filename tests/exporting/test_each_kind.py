@@ -185,10 +185,11 @@ def test_a_mosaic_that_is_cut_to_chips(tmp_path):
     for chip in (tmp_path / "chips").iterdir():
         geopandas.read_parquet(chip).drop(columns="class").to_parquet(chip)
     kinds.write_mosaics(tmp_path)
-    settings = {"truth.path": "truth.tif", "truth.layout": "layer"}
-    frame = exported(run(job, **settings), tmp_path, "fn")
     with rasterio.open(tmp_path / "truth.tif") as raster:
         mask, transform = np.pad(raster.read(1) > 0, (0, 100)), raster.transform
+    maps.save(tmp_path / "roofs.tif", mask.view(np.uint8), **maps.placed(), **maps.BLOCKS)
+    settings = {"truth.path": "roofs.tif", "truth.layout": "layer"}
+    frame = exported(run(job, **settings), tmp_path, "fn")
     assert len(frame) > 20
     for tile, own in frame.groupby("tile_id"):
         x, y = map(int, tile.split("-"))
