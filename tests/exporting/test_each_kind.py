@@ -186,7 +186,7 @@ def test_a_mosaic_that_is_cut_to_chips(tmp_path):
         geopandas.read_parquet(chip).drop(columns="class").to_parquet(chip)
     kinds.write_mosaics(tmp_path)
     with rasterio.open(tmp_path / "truth.tif") as raster:
-        mask, transform = np.pad(raster.read(1) > 0, (0, 100)), raster.transform
+        mask = np.pad(raster.read(1) > 0, (0, 100))
     maps.save(tmp_path / "roofs.tif", mask.view(np.uint8), **maps.placed(), **maps.BLOCKS)
     settings = {"truth.path": "roofs.tif", "truth.layout": "layer"}
     frame = exported(run(job, **settings), tmp_path, "fn")
@@ -194,7 +194,9 @@ def test_a_mosaic_that_is_cut_to_chips(tmp_path):
     for tile, own in frame.groupby("tile_id"):
         x, y = map(int, tile.split("-"))
         numbered = components(mask[y : y + 100, x : x + 100])
-        assert_each_is_a_patch(own, numbered, transform * rasterio.Affine.translation(x, y))
+        assert_each_is_a_patch(
+            own, numbered, rasterio.Affine(1, 0, kinds.LEFT + x, 0, -1, kinds.TOP - y)
+        )
 
 
 def test_run_lengths_crowds_and_boxes_of_coco(tmp_path):
