@@ -17,13 +17,20 @@ if TYPE_CHECKING:
         Meter,
         Result,
         accept,
+        check,
         clean,
         compare,
+        export,
         history,
+        init,
         iou,
         load,
+        report,
         run,
+        schedule,
         score,
+        show,
+        view,
     )
 
 __all__ = [
@@ -35,13 +42,20 @@ __all__ = [
     "RunError",
     "__version__",
     "accept",
+    "check",
     "clean",
     "compare",
+    "export",
     "history",
+    "init",
     "iou",
     "load",
+    "report",
     "run",
+    "schedule",
     "score",
+    "show",
+    "view",
 ]
 
 
