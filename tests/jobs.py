@@ -51,7 +51,7 @@ def keys_in(folder):
 
 
 def batches_done(output):
-    return len(list(output.glob("runs/*/work/scored-*")))
+    return len(list(output.glob("runs/*/reuse/scored-*")))
 
 
 @contextmanager

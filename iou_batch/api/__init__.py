@@ -1,7 +1,7 @@
 """The Python interface. The command line is a thin layer on it."""
 
-from iou_batch.api.comparing import compare
 from iou_batch.api.checking import check, init
+from iou_batch.api.comparing import compare
 from iou_batch.api.looking import export, report, show, view
 from iou_batch.api.meter import Meter
 from iou_batch.api.one_pair import iou

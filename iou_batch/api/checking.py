@@ -11,6 +11,7 @@ from iou_batch.errors import InputError, RunError
 from iou_batch.inputs.job_files import files_for
 from iou_batch.job.dates import DateLike, on_date, resolve_date
 from iou_batch.tracking import validate
+from iou_batch.tracking.gates import check_scopes
 from iou_batch.tracking.history import PathLike
 from iou_batch.tracking.recording import check_baseline
 
@@ -73,4 +74,6 @@ def check(
     job = on_date(job, resolve_date(job, date))
     if job.output:
         files_for(job).check_writable(job.output)
-    return try_job(job, every_row=every_row, listener=progress)
+    trial = try_job(job, every_row=every_row, listener=progress)
+    check_scopes(job.gates, trial.plan.classes, trial.plan.grouping.names)
+    return trial

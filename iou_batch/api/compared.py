@@ -12,13 +12,13 @@ class RankedRuns(Leaderboard):
     def report(self, to: str | os.PathLike[str] = ".") -> str:
         """Write the comparison as one HTML file, by default in the current folder. Gives its
         path."""
-        from iou_batch.report.comparison import write_comparison
+        from iou_batch.pages.comparison import write_comparison
 
         return write_comparison(self, to)
 
     def markdown(self, top: int = 5) -> str:
         """For a CI summary. Of two runs, it lists the `top` tiles each way."""
-        from iou_batch.report.markdown import comparison_markdown
+        from iou_batch.pages.markdown import comparison_markdown
 
         return comparison_markdown(self, top)
 

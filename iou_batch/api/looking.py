@@ -28,14 +28,14 @@ def report(
 
 def view(
     output: PathLike,
-    tile: str | int,
+    tile: str | int | None = None,
     to: PathLike | None = None,
     *,
     date: DateLike = None,
     storage: Storage | None = None,
     **options: Any,
 ) -> str:
-    """Draw one tile as a PNG, as `Result.view` does. Gives the file's path."""
+    """Draw one tile or one place, as `Result.view` does. Gives the file's path."""
     return load(output, date=date, storage=storage).view(tile, to, **options)
 
 

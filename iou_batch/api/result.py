@@ -46,7 +46,7 @@ class Result(StoredRun):
 
     def report(self, to: str | os.PathLike[str] | None = None) -> str:
         """Write the HTML report, by default into the run's folder. Gives the file's path."""
-        from iou_batch.report.page import write_report
+        from iou_batch.pages.page import write_report
 
         return write_report(self, to, self.date, self.gates)
 
@@ -66,18 +66,18 @@ class Result(StoredRun):
         (xmin, ymin, xmax, ymax), in the tile's pixels. With `crs`, or with no tile, it is in map
         coordinates. The file is a PNG, or a JPEG if `to` says so.
         """
-        from iou_batch.report.view import write_view
+        from iou_batch.pages.view import write_view
 
         tile_id, crs = (None if each is None else str(each) for each in (tile, crs))
         return write_view(self, tile_id, to, cutout=cutout, class_=class_, window=window, crs=crs)
 
     def __repr__(self) -> str:
-        from iou_batch.report.notebook import one_line
+        from iou_batch.pages.notebook import one_line
 
         return f"<Result {one_line(self)}>"
 
     def _repr_html_(self) -> str:
-        from iou_batch.report.notebook import notebook_html
+        from iou_batch.pages.notebook import notebook_html
 
         return notebook_html(self)
 

@@ -74,11 +74,11 @@ def schedule(
 
 
 def _as_argument(key: str, value: Any) -> str:
-    from iou_batch.starter.job_text import _toml
+    from iou_batch.starter.job_text import as_toml
 
     if value is None:
         raise InputError(f"A schedule cannot unset {key}. Remove it from the job file.")
-    return f"--set={key}={_toml(json.loads(json.dumps(value, default=os.fspath)))}"
+    return f"--set={key}={as_toml(json.loads(json.dumps(value, default=os.fspath)))}"
 
 
 def run_in_a_process(arguments: list[str]) -> int:

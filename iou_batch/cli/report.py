@@ -12,6 +12,6 @@ from iou_batch.cli.text import printable
 @date_option("Report on the latest run for this date.")
 def report(output: str, to: str | None, date: str | None) -> None:
     """Write one HTML file that shows what the model got wrong."""
-    from iou_batch.api.runs import load
+    from iou_batch.api.looking import report
 
-    click.echo(printable(load(output, date=date).report(to)))
+    click.echo(printable(report(output, to, date=date)))

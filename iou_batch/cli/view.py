@@ -1,5 +1,7 @@
 """iou-batch view"""
 
+from typing import Any
+
 import click
 
 from iou_batch.cli.run import date_option
@@ -27,20 +29,8 @@ from iou_batch.cli.text import printable
     help="Of --window, such as EPSG:4326. [default with no TILE: the pictures' own]",
 )
 @date_option("Draw the latest run for this date.")
-def view(
-    output: str,
-    tile: str | None,
-    to: str | None,
-    cutout: bool,
-    class_: str | None,
-    window: tuple[float, float, float, float] | None,
-    crs: str | None,
-    date: str | None,
-) -> None:
+def view(output: str, tile: str | None, to: str | None, **options: Any) -> None:
     """Draw the agreement, misses and false alarms on one tile, or at one place."""
-    from iou_batch.api.runs import load
+    from iou_batch.api.looking import view
 
-    path = load(output, date=date).view(
-        tile, to, cutout=cutout, class_=class_, window=window, crs=crs
-    )
-    click.echo(printable(path))
+    click.echo(printable(view(output, tile, to, **options)))

@@ -50,8 +50,7 @@ def inputs_of(run: StoredRun) -> Inputs:
         inputs = find_inputs(msgspec.convert(run.manifest.job, Job))
     except InputError as error:
         raise InputsChanged(f"The run's inputs can no longer be read. {error}") from None
-    # Some runs of format 1 have the digest of later formats.
-    if inputs.digest != run.manifest.inputs_digest and not are_those_of(inputs.files, run.manifest):
+    if not are_those_of(inputs.files, run.manifest):
         raise InputsChanged(
             "The inputs have changed since this run. Run the job again to see them."
         )

@@ -60,9 +60,10 @@ def records_of(files: FilesByInput) -> dict[str, InputRecord]:
 
 def are_those_of(files: FilesByInput, manifest: Manifest) -> bool:
     """Whether these are the very files that a run scored."""
-    if manifest.format_version > 1:
-        return digest_of(files) == manifest.inputs_digest
-    # Format 1 kept only the first part of a local file's version: its time of modification.
+    if (is_same := digest_of(files) == manifest.inputs_digest) or manifest.format_version > 1:
+        return is_same
+    # Early runs of format 1 kept only the first part of a local file's version: its time of
+    # modification.
     stamps = {
         name: [
             (path, size, version.partition(":")[0]) for path, size, version in map(stamp_of, each)

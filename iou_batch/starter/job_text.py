@@ -51,7 +51,7 @@ def job_file_text(suggestion: Suggestion, folder: str) -> str:
             value = paths[0] if isinstance(value, str) else paths
         dotted = f"{section}.{key}."
         reasons = [g.reason for g in suggestion.guesses if f"{g.key}.".startswith(dotted)]
-        return f"{key} = {_toml(value)}" + (
+        return f"{key} = {as_toml(value)}" + (
             f"   # guessed: {'; '.join(reasons)}" if reasons else ""
         )
 
@@ -83,15 +83,15 @@ def _relative(path: str, folder: str) -> str:
     return f"./{relative}" if relative.startswith("~") else relative
 
 
-def _toml(value: Any) -> str:
+def as_toml(value: Any) -> str:
     if isinstance(value, dict):
-        pairs = (f"{_key(key)} = {_toml(item)}" for key, item in value.items())
+        pairs = (f"{_key(key)} = {as_toml(item)}" for key, item in value.items())
         return f"{{ {', '.join(pairs)} }}"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
+        return f"[{', '.join(map(as_toml, value))}]"
     # TOML's strings are JSON's, but that DEL must be escaped too.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]*", key) else _toml(key)
+    return key if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]*", key) else as_toml(key)

@@ -130,7 +130,7 @@ def test_a_plan_is_the_same_on_any_executor(write, cluster, tmp_path):
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize(
     "name",
-    ["work/ranked-000002.ranks", "work/scored-000002.checkpoint", "tiles/part-000002.parquet"],
+    ["reuse/ranked-000002.ranks", "reuse/scored-000002.checkpoint", "tiles/part-000002.parquet"],
 )
 def test_only_a_damaged_batch_is_scored_again(name, damage, tmp_path):
     job = iou_batch.Job.load(kinds.csv(tmp_path), {"output": "damaged"})
@@ -202,7 +202,7 @@ def test_a_resumed_run_keeps_its_plan_and_reads_only_what_is_left(tmp_path, monk
     job = iou_batch.Job.load(kinds.a_geojson_a_tile(tmp_path))
     folder = stopped(job, stage="ranking")
     planned = pq.read_table(folder / "plan/tiles.parquet").to_pandas()
-    (folder / "work/scored-000002.checkpoint").unlink()
+    (folder / "reuse/scored-000002.checkpoint").unlink()
     monkeypatch.setattr(cutting, "MOST_POLYGONS", 2 * BATCH)
     read, read_file = set(), InputFile.read
     monkeypatch.setattr(InputFile, "read", lambda file: read.add(file.stem) or read_file(file))

@@ -200,3 +200,14 @@ def test_the_webhook_has_every_failed_gate_and_the_notes(nightly, webhook):
     (message,) = webhook.messages
     assert len(message["gates"]) == 28
     assert message["notes"][0] in message["text"]
+
+
+@pytest.mark.parametrize(
+    ("gate", "words"),
+    [("class.pools", "Did you mean 'pool'?"), ("group.aoi.suoth", "Did you mean 'south'?")],
+)
+def test_check_catches_a_misspelt_class_or_group(nightly, gate, words):
+    nightly.deliver(1, 80)
+    assert (
+        words in command("check", nightly.job, f"--set=gates.{gate}.min.iou=0.5", status=2).stderr
+    )

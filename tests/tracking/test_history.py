@@ -9,7 +9,6 @@ import pytest
 import iou_batch
 from iou_batch import InputError
 from iou_batch.engine import run as running
-from iou_batch.storage.files import Files
 from tests.support import ROOT
 from tests.tracking.nightly import command, command_json
 
@@ -87,17 +86,11 @@ def test_other_files_are_passed_over_and_a_damaged_record_is_named(nightly):
     assert f"{record} is damaged" in command("history", nightly.output, status=2).stderr
 
 
-def test_a_run_with_no_drop_gate_never_looks_at_the_history(nightly, monkeypatch):
+def test_a_damaged_record_stops_no_run_that_has_no_drop_gate(nightly):
     nightly.score(1, 80)
-    reached, reaching = [], Files.reaching
-
-    def noting(self, path, action="read"):
-        reached.append((action, path))
-        return reaching(self, path, action)
-
-    monkeypatch.setattr(Files, "reaching", noting)
-    nightly.score(2, 80, {"gates.min.iou": 0.5})
-    assert [action for action, path in reached if "/scores/history" in path] == ["write"]
+    (record,) = Path(nightly.output).glob("history/*.json")
+    record.write_text("{")
+    assert nightly.score(2, 80, {"gates.min.iou": 0.5}).gates.passed
 
 
 def test_the_queries_in_the_manual(nightly):

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 import iou_batch
 from iou_batch import InputError
-from tests.report.scenes import HOSTILE, scored, words_of
+from tests.pages.scenes import HOSTILE, scored, words_of
 from tests.support import box, rows, town
 from tests.test_docs import blocks
 from tests.tracking.nightly import command, command_json

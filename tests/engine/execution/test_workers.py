@@ -42,7 +42,7 @@ def test_local_workers_listen_on_loopback_only(ordered, bucket, proxy):
 
 def test_a_scheduler_by_its_address(ordered, cluster, tmp_path):
     printed = cli_json("run", ordered.job, "-o", tmp_path, "--scheduler", cluster.address)
-    assert printed["batches"] == {"total": 8, "reused": 0}
+    assert printed["batches"] == {"total": ordered.expected.manifest.batches, "reused": 0}
     ordered.check(iou_batch.load(printed["path"]))
 
 
