@@ -12,6 +12,7 @@ from iou_batch.kernels.compiler import Array
 from iou_batch.metrics.columns import COUNTS, as_table
 from iou_batch.metrics.registry import GOALS, METRICS, SCORES
 from iou_batch.outputs.stored_run import StoredRun
+from iou_batch.phrases import natural_order
 from iou_batch.tracking.entrants import Entrant
 from iou_batch.tracking.intervals import POOLED, ROUNDING, SUMMED, estimates_of, interval_of_change
 from iou_batch.tracking.leaderboard import Leaderboard
@@ -91,7 +92,7 @@ def _groups(paired: Paired) -> Iterator[tuple[tuple[Any, Any], Grouped]]:
     """All the tiles, then each group's."""
     yield (None, None), paired.ungrouped
     for column, (values, (tiles, cells, sums)) in paired.groups.items():
-        distinct = pc.unique(values).sort()
+        distinct = pa.array(sorted(pc.unique(values).to_pylist(), key=natural_order), pa.string())
         member_of = pc.index_in(values, distinct).to_numpy()[cells // paired.labels]
         order = np.argsort(member_of, kind="stable")
         members = np.split(order, np.flatnonzero(np.diff(member_of[order])) + 1)

@@ -17,7 +17,7 @@ from iou_batch.kernels.compiler import Array
 from iou_batch.metrics.registry import SUM_NAMES, metrics_of, score_columns, with_tile_sums
 from iou_batch.metrics.tally import Sums, Tally, distinct, tally
 from iou_batch.outputs.stored_run import StoredRun
-from iou_batch.phrases import some
+from iou_batch.phrases import natural_order, some
 
 SAME_PLACE = 1e-7  # degrees
 AXES = ("lon", "lat")
@@ -75,7 +75,10 @@ def pair_tiles(
     if not len(shared):
         raise InputError("No tile is in all of the runs. Compare fewer of them at a time.")
     tables, tiles = zip(*(_on_tiles(run.tiles, shared) for run in runs), strict=True)
-    classes = sorted({c for t in tables for c in pc.unique(t["class"]).drop_null().to_pylist()})
+    classes = sorted(
+        {c for t in tables for c in pc.unique(t["class"]).drop_null().to_pylist()},
+        key=natural_order,
+    )
     rules = [run.manifest.rules for run in runs]
     ungrouped = Grouped(np.arange(len(shared)), *_side_by_side(tables, rules, tiles, classes))
     groups, regrouped = {}, []
