@@ -17,6 +17,7 @@ class Result(StoredRun):
 
     gates: Any = None
     date: Any = None
+    accepted = False
 
     def __init__(self, stored: StoredRun, reused: int = 0) -> None:
         super().__init__(stored.folder, stored.manifest)

@@ -68,4 +68,5 @@ def load(output: PathLike, *, date: DateLike = None, storage: Storage | None = N
     result = Result(stored)
     if record:
         result.gates, result.date = record.gates, record.date
+        result.accepted = record.accepted
     return result

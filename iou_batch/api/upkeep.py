@@ -5,15 +5,17 @@ from typing import Any
 
 from iou_batch.errors import InputError
 from iou_batch.job.settings import Storage
+from iou_batch.metrics.registry import tracked_scores
 from iou_batch.tracking.history import PathLike, locate
 from iou_batch.tracking.recording import accept_run
 
 
 def accept(output: PathLike, *, storage: Storage | None = None) -> dict[str, Any]:
     """Make the latest run of an output folder or a job file, or the run whose own folder this is,
-    the one that drop gates start from. Gives its `name`, `run` and `date`."""
+    the one that drop gates start from. Gives its `name`, `run`, `date` and main `scores`."""
     record = accept_run(locate(output, storage))
-    return {"name": record.name, "run": record.run, "date": str(record.date)}
+    scores = {name: record.overall[name] for name in tracked_scores(record.overall)}
+    return {"name": record.name, "run": record.run, "date": str(record.date), "scores": scores}
 
 
 def clean(

@@ -2,7 +2,7 @@
 
 import click
 
-from iou_batch.cli.text import printable
+from iou_batch.cli.text import cell, printable
 
 
 @click.command()
@@ -14,5 +14,7 @@ def accept(output: str) -> None:
     """
     from iou_batch.api.upkeep import accept
 
-    words = "The drop gates of {name} now start from run {run} ({date})."
-    click.echo(printable(words.format_map(accept(output))))
+    accepted = accept(output)
+    scores = ", ".join(f"{name} {cell(value)}" for name, value in accepted["scores"].items())
+    words = "The drop gates of {name} now start from run {run} ({date})".format_map(accepted)
+    click.echo(printable(f"{words}: {scores}."))

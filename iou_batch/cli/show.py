@@ -20,4 +20,4 @@ def show(output: str, date: str | None, as_json: bool) -> None:
     result = api.show(output, date=date)
     print_with_gates(result, as_json)
     if result.date and not as_json:
-        click.echo(f"\nThis run is for {result.date}.")
+        click.echo(f"\nThis run is for {result.date}{', and was accepted' * result.accepted}.")

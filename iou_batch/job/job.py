@@ -11,7 +11,8 @@ from iou_batch.job.settings import Settings
 class Job(Settings, frozen=True):
     """A job file's settings. Make one with `Job.load` or `Job.from_dict`."""
 
-    # The keys of the file's inputs that were set to something else. Its run is an experiment.
+    # The keys of the file's inputs and gates that were set to something else. Its run is an
+    # experiment.
     overridden: tuple[str, ...] = ()
 
     @staticmethod

@@ -32,7 +32,7 @@ def load_settings(
         settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
         folder = str(file.absolute().parent)
         job = build_settings(kind, {"name": file.stem, **settings}, overrides, folder)
-        changed = (key for key in overrides if _changes_an_input(settings, key, overrides[key]))
+        changed = (key for key in overrides if _makes_an_experiment(settings, key, overrides[key]))
         return replace(job, overridden=tuple(changed))
     except OSError as error:
         raise InputError(f"Cannot read the job file {path}: {error.strerror}.") from None
@@ -100,11 +100,14 @@ def _plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _changes_an_input(tree: Any, key: str, value: Any) -> bool:
+def _makes_an_experiment(tree: Any, key: str, value: Any) -> bool:
+    """Whether it changes an input, or a gate that is there."""
     names = key.split(".")
     for name in names:
         tree = tree.get(name) if isinstance(tree, dict) else None
-    return names[0] in INPUTS and names[1:2] != ["storage"] and tree != _plain(value)
+    is_input = names[0] in INPUTS and names[1:2] != ["storage"]
+    is_gate = names[0] == "gates" and (tree is not None or value == "last")
+    return (is_input or is_gate) and tree != _plain(value)
 
 
 def _override(tree: dict[str, Any], key: str, value: Any) -> None:

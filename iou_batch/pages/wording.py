@@ -29,11 +29,11 @@ def number(value: Any) -> str:
     """A score has three places, and a count has commas."""
     if value is None or math.isnan(value):
         return DASH
-    return (f"{value:,}" if isinstance(value, int) else f"{value:,.3f}").replace("-", MINUS)
+    return (f"{value:,}" if isinstance(value, int) else f"{value:z,.3f}").replace("-", MINUS)
 
 
 def signed(value: Any) -> str:
-    return f"+{number(value)}" if value is not None and value > 0 else number(value)
+    return f"+{number(value)}" if value is not None and round(value, 3) > 0 else number(value)
 
 
 def length_unit(rules: Rules) -> str:

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from iou_batch.job.settings import Gates
 from iou_batch.phrases import counted, some
 from iou_batch.tracking.differences import OF_THE_MODEL, differences
-from iou_batch.tracking.record import PastRecord, Record, Scope
+from iou_batch.tracking.record import MOST_ROWS, PastRecord, Record, Scope
 
 MOVING_BASELINES = ("best", "last")
 MOST_TRUTH_LOST = 0.05
+RECALLS = ("pixel_recall", "recall")  # a class has one only if it has some truth
 TRUTH_SUMS = ("truth_area", "tp", "fn")  # a record keeps these of each row, beside its scores
 
 
@@ -45,9 +46,16 @@ class Earlier(NamedTuple):
 
 
 def earlier_than(record: Record, history: Sequence[PastRecord]) -> Earlier:
+    own = [each for each in history if each.name == record.name]
     # Not the run's own records, or a gate that was tightened would pass on a retry.
-    before = (r for r in history if r.order <= record.order and (r.run != record.run or r.accepted))
-    return among(list(before), record)
+    others = [each for each in own if each.run != record.run or each.accepted]
+    # A run that is dated before all the others is held against those.
+    earlier = among([each for each in others if each.order <= record.order] or others, record)
+    if earlier.barred and not earlier.usable:  # it may itself be the job's only baseline
+        return earlier._replace(
+            usable=[r for r in among(own, record).usable if r.run == record.run]
+        )
+    return earlier
 
 
 def among(history: Sequence[PastRecord], record: Record) -> Earlier:
@@ -68,6 +76,28 @@ def _why_barred(earlier: PastRecord, record: Record) -> str:
     return "" if earlier.passed else "failed a gate"
 
 
+def other_classes(baseline: Record, record: Record) -> str | None:
+    """In words, if a mean over classes would be over others now."""
+    if max(len(baseline.classes), len(record.classes)) >= MOST_ROWS:
+        return None
+    before, now = (
+        {n for n, row in r.classes.items() if any(row.get(each) is not None for each in RECALLS)}
+        for r in (baseline, record)
+    )
+    if before == now:
+        return None
+    change = (
+        f"lost {some(sorted(before - now))}"
+        if before - now
+        else f"gained {some(sorted(now - before))}"
+    )
+    return f"it is a mean over classes, and the truth has {change} since {_named(baseline)}"
+
+
+def _named(record: Record) -> str:
+    return f"run {record.run} ({record.date})"
+
+
 def truth_lost(baseline: Record, record: Record, scope: Scope) -> str | None:
     """In words, if it is so much that the scores are of other ground."""
     amounts = [("the truth", "tiles", baseline.truth_tiles, record.truth_tiles)]
@@ -82,7 +112,7 @@ def truth_lost(baseline: Record, record: Record, scope: Scope) -> str | None:
         if before and now is not None and before - now > MOST_TRUTH_LOST * before:
             return (
                 f"{whose} has lost {1 - now / before:.1%} of its {what} ({before:,.0f} to "
-                f"{now:,.0f}) since the baseline (run {baseline.run}, {baseline.date})"
+                f"{now:,.0f}) since {_named(baseline)}"
             )
     return None
 

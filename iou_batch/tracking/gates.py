@@ -12,6 +12,7 @@ from iou_batch.tracking.baselines import (
     Earlier,
     among,
     earlier_than,
+    other_classes,
     other_rules,
     pinned_run,
     truth_lost,
@@ -174,14 +175,14 @@ def _check_pinned(gate: Gate, record: Record, pinned: Record | None) -> Check:
     elif _value(gate, pinned) is None:
         why = "has no such score"
     else:
-        return _check_drop(gate, record, pinned, "set gates.baseline to this run's id")
+        return _check_drop(gate, record, pinned, [], "set gates.baseline to this run's id")
     run = record.limits.baseline
     return _outcome(gate, record, False, f"cannot be compared: the baseline {run} {why}.")
 
 
 def _check_moving(gate: Gate, record: Record, baseline: Record | None, earlier: Earlier) -> Check:
     if baseline:
-        return _check_drop(gate, record, baseline, ACCEPT)
+        return _check_drop(gate, record, baseline, earlier.usable, ACCEPT)
     if (value := _value(gate, record)) is None:
         return _null(gate, record)
     if why := earlier.why_none():
@@ -190,11 +191,16 @@ def _check_moving(gate: Gate, record: Record, baseline: Record | None, earlier: 
     return _outcome(gate, record, True, f"is {value:.4f}, with no earlier run to compare with.")
 
 
-def _check_drop(gate: Gate, record: Record, baseline: Record, mend: str) -> Check:
+def _check_drop(
+    gate: Gate, record: Record, baseline: Record, others: Sequence[Record], mend: str
+) -> Check:
+    """The truth is held against the `others` too, or it could shrink a little every night."""
     if (value := _value(gate, record)) is None:
         return _null(gate, record)
-    if lost := truth_lost(baseline, record, gate.scope):
-        words = f"cannot be compared: {lost}. If that is right, {mend}."
+    faults = (truth_lost(each, record, gate.scope) for each in (baseline, *others))
+    of_classes = SCORES[gate.score].class_mean_of and other_classes(baseline, record)
+    if fault := next(filter(None, faults), of_classes):
+        words = f"cannot be compared: {fault}. If that is right, {mend}."
         return _outcome(gate, record, False, words, baseline)
     before = baseline.scores(gate.scope)[gate.score]
     drop = before - value

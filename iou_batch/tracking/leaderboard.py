@@ -136,9 +136,10 @@ class Leaderboard:
             named = [n for n, row in zip(labels, rows, strict=True) if row["standing"] == standing]
             clauses += [words.format(_listed(named))] if named else []
         first = f"{labels[0]} has the highest {title} ({rows[0]['score']:.4f})"
-        return f"{first}: it {'; it '.join(clauses)}."
+        doubt = " But their rules or truths differ: see the notes." * any(self._doubts())
+        return f"{first}: it {'; it '.join(clauses)}.{doubt}"
 
-    def _notes_on_runs(self) -> Iterator[str]:
+    def _doubts(self) -> Iterator[str]:
         first, *others = self.entrants
         truths = [each["truth_area"] for each in self.paired.scores(self.paired.by_tile)]
         for other, truth in zip(others, truths[1:], strict=True):
@@ -149,6 +150,9 @@ class Leaderboard:
                 yield f"{both} were scored under different rules ({changed}), {doubt}"
             elif count := np.sum(np.abs(truth - truths[0]) > 1e-6 * (1 + truths[0])):
                 yield f"The truth differs on {count:,} of the tiles between {both}, {doubt}"
+
+    def _notes_on_runs(self) -> Iterator[str]:
+        yield from self._doubts()
         if any(self.paired.only):
             left_out = zip(self.paired.only, self.entrants, strict=True)
             yield (

@@ -11,6 +11,7 @@ from iou_batch.job.rules import Rules
 from iou_batch.job.settings import Gates
 
 RUN_ID = re.compile("[0-9a-f]{16}")
+MOST_ROWS = 50  # of classes, and of groups, in a record; those with a gate are kept as well
 
 Scores = dict[str, Any]
 Order = tuple[date, datetime]
@@ -66,7 +67,9 @@ class Record(Struct, frozen=True):
     passed: bool = True
     gates: Verdict | None = None
     truth_tiles: int | None = None
-    overridden: tuple[str, ...] = ()  # the keys of its inputs that were set over the job file's
+    overridden: tuple[
+        str, ...
+    ] = ()  # the keys of its inputs or gates that were set over the job file's
 
     @property
     def order(self) -> Order:

@@ -12,16 +12,16 @@ from iou_batch.job import dates
 from iou_batch.job.job import Job
 from iou_batch.metrics.registry import GOALS
 from iou_batch.outputs.manifest import FORMAT_VERSION
+from iou_batch.outputs.run_folder import run_path
 from iou_batch.outputs.stored_run import StoredRun
 from iou_batch.phrases import some
 from iou_batch.tracking.baselines import TRUTH_SUMS, pinned_run
 from iou_batch.tracking.differences import selection_of
 from iou_batch.tracking.gates import drop_gates, each_gate, judge
 from iou_batch.tracking.history import Location, last_record, of_other_jobs
-from iou_batch.tracking.record import Record, Scope, Scores
+from iou_batch.tracking.record import MOST_ROWS, Record, Scope, Scores
 from iou_batch.tracking.record_files import RecordFiles
 
-MOST_ROWS = 50  # of classes, and of groups, in a record; those with a gate are kept as well
 MOST_RUNS_REUSED = 4
 
 
@@ -78,6 +78,11 @@ def accept_run(location: Location) -> Record:
             "the folder of the run to accept."
         )
     file, record = found[-1]
+    if record.overridden and not location.run:
+        raise InputError(
+            f"The latest run had {some(record.overridden)} set over the job file's. Give the "
+            f"folder of the run to accept; that one's is {run_path(location.output, record.run)}."
+        )
     if run := pinned_run(location.job.gates if location.job else record.limits):
         raise InputError(
             f"The job's gates.baseline is the run {run}, so accepting another would change "

@@ -211,3 +211,44 @@ def test_check_catches_a_misspelt_class_or_group(nightly, gate, words):
     assert (
         words in command("check", nightly.job, f"--set=gates.{gate}.min.iou=0.5", status=2).stderr
     )
+
+
+def test_a_run_dated_before_all_the_others_is_held_against_them(nightly):
+    nightly.configure(DROP)
+    nightly.score(10, 90)
+    assert not nightly.score(5, 10).gates.passed
+
+
+def score_boxes(output, truths, found, gate, classes="building"):
+    truth = rows(*(box(3 * n, 0, 3 * n + 2, 2) for n in range(truths)), class_=classes)
+    settings = {f"gates.max_drop.{gate}": 0.02}
+    return iou_batch.score(truth, truth[:found], tile_size=512, output=output, set=settings)
+
+
+def test_a_truth_that_shrinks_a_little_every_night(tmp_path):
+    passes = [score_boxes(tmp_path, count, 20, "f1").gates.passed for count in range(40, 35, -1)]
+    assert passes == [True, True, True, False, False]
+
+
+def test_a_mean_over_other_classes_is_not_compared(tmp_path):
+    score_boxes(tmp_path, 100, 99, "miou", ["building"] * 99 + ["pool"])
+    assert "the truth has lost 'pool'" in messages(score_boxes(tmp_path, 99, 60, "miou"))
+
+
+@pytest.mark.parametrize("setting", [{"scoring.stencil": "exact"}, {"tiles.size": 130}])
+def test_the_only_baseline_passes_again_after_an_experiment(nightly, setting):
+    nightly.configure(DROP)
+    nightly.score(1, 90)
+    nightly.run(1, setting)
+    assert nightly.run(1).gates.passed
+
+
+def test_a_run_under_loosened_gates_is_no_baseline_and_is_not_accepted_unseen(nightly):
+    nightly.configure(f'{DROP}baseline = "last"')
+    nightly.score(1, 90)
+    loose = nightly.score(2, 50, {"gates.max_drop.iou": 0.9})
+    assert loose.gates.passed
+    assert loose.path in command("accept", nightly.job, status=2).stderr
+    assert not nightly.score(3, 50).gates.passed
+    assert "iou 0.5000" in command("accept", nightly.job).stdout
+    assert "was accepted" in command("show", nightly.job).stdout
