@@ -88,7 +88,7 @@ def test_losing_the_last_worker_or_the_scheduler(ordered, bucket, proxy, tmp_pat
 def test_a_stopped_driver_leaves_no_process_and_resumes(ordered, bucket, proxy, workers, stop):
     settings = upload(ordered.job, bucket) | {"storage.endpoint_url": proxy.url}
     with (
-        holding(proxy, "tiles/part-000007") as reached,
+        holding(proxy, "tiles/part-000005") as reached,
         driver(ordered.job, "-o", f"{bucket}/out", *workers, *as_options(settings)) as process,
     ):
         assert reached.wait(PATIENCE)

@@ -11,7 +11,7 @@ from iou_batch.kernels.compiler import Array
 
 MOST_POLYGONS = 100_000
 FEWEST_POLYGONS = 16_000
-FEWEST_BATCHES = 5  # so that a small job still fills a laptop's cores
+FEWEST_BATCHES = 6  # so that a small job still fills a laptop's cores
 
 
 def cut_in_order(ids: pa.Array, weights: Array, order: Array) -> Array:
