@@ -4,6 +4,7 @@ import json
 import os
 import re
 import resource
+from pathlib import Path
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -152,10 +153,11 @@ def test_a_report_outlasts_a_rerun_but_not_a_forced_one(small, tmp_path):
 
 
 def test_a_disk_that_fills(ordered, tmp_path):
-    def fill_at_100_kb():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+    def fill_after_the_plan():
+        plan = Path(ordered.expected.path, "reuse/findings.memo").stat().st_size
+        resource.setrlimit(resource.RLIMIT_FSIZE, (plan + 1000, plan + 1000))
 
-    log = cli("run", ordered.job, "-o", tmp_path, status=1, preexec_fn=fill_at_100_kb).stderr
+    log = cli("run", ordered.job, "-o", tmp_path, status=1, preexec_fn=fill_after_the_plan).stderr
     assert re.search(r"In batch \d+ \(.*Cannot write", log)
     assert not [*tmp_path.rglob("manifest.json"), *tmp_path.rglob("*.partial")]
     ordered.check(iou_batch.run(ordered.settings(tmp_path)))
@@ -169,7 +171,7 @@ def test_a_part_that_is_lost_is_made_again(ordered, tmp_path):
     with pytest.raises(iou_batch.RunError, match="are gone"):
         iou_batch.run(ordered.settings(tmp_path), progress=lose_a_part)
     assert not list(tmp_path.rglob("manifest.json"))
-    assert iou_batch.run(ordered.settings(tmp_path)).reused == 7
+    assert iou_batch.run(ordered.settings(tmp_path)).reused == ordered.expected.manifest.batches - 1
     next(tmp_path.glob("runs/*/tiles/part-000001.parquet")).unlink()
     ordered.check(iou_batch.run(ordered.settings(tmp_path)))
 

@@ -38,7 +38,7 @@ def test_threads_with_latency(request, order, bucket, proxy):
     case.check(iou_batch.run(job))
     assert not [key for key in keys_in(f"{bucket}/out") if "/work/" in key]
     proxy.requests.clear()
-    assert iou_batch.run(job).reused == 8
+    assert iou_batch.run(job).reused == 12
     assert not [r for r in proxy.requests if r.method == "PUT" and "/runs/" in r.path]
 
 
