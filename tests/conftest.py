@@ -15,7 +15,8 @@ def small_batches(monkeypatch):
         monkeypatch.setattr("iou_batch.engine.plan.cutting.MOST_POLYGONS", polygons)
         monkeypatch.setattr("iou_batch.engine.plan.routing.FEWEST_ROWS_PER_READ", 1)
         monkeypatch.setattr("iou_batch.engine.score.batch_task.RECORDS_PER_SAMPLE", 4)
-        monkeypatch.setattr("iou_batch.engine.finish.buckets.MOST_RECORDS", polygons)
+        monkeypatch.setattr("iou_batch.engine.finish.buckets.RECORDS_PER_BUCKET", polygons)
+        monkeypatch.setattr("iou_batch.engine.finish.buckets.MOST_LOCAL_FILES", 3)
 
     return of
 

@@ -32,11 +32,12 @@ def cut_stencils(
     stencil: Stencil,
     uncut: bool = False,
     sound: Array | bool = False,
+    boundaries: bool = True,
 ) -> Iterator[tuple[slice, Stencils]]:
     """Stencils for a few whole tiles at a time. `sizes` has each object's (width, height).
 
     With `uncut`, an exact object keeps what lies off its tile. `sound` flags those that need no
-    repair.
+    repair. Only if `boundaries` may be asked for must the stencils be able to give them.
     """
     if stencil == "exact":
         from iou_batch.geometry.exact import ExactStencils
@@ -44,5 +45,8 @@ def cut_stencils(
         yield slice(0, len(sizes)), ExactStencils(outlines, sizes, uncut, sound)
     else:
         from iou_batch.geometry.pixels import pixel_stencils
+        from iou_batch.geometry.stamped import stamped_stencils
 
-        yield from pixel_stencils(outlines, sizes, tile_starts, stencil)
+        may_stamp = stencil == "center" and not boundaries
+        stamped = stamped_stencils(outlines, sizes, tile_starts) if may_stamp else None
+        yield from stamped or pixel_stencils(outlines, sizes, tile_starts, stencil)

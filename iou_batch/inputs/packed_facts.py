@@ -12,7 +12,7 @@ from iou_batch.geometry.crs import Space
 from iou_batch.inputs.facts import Facts, Spread, TiledPiece
 from iou_batch.inputs.pieces import Unread, table_bytes, table_from
 from iou_batch.inputs.rasters.scenes import Scene
-from iou_batch.inputs.tiles.counts import TileCounts
+from iou_batch.inputs.tiles.counts import TileCounts, no_counts
 from iou_batch.metrics.records import ROW_BITS
 
 # These are lists, sets and numbers that read back by their own types.
@@ -22,12 +22,12 @@ _NOT_PLAIN = ("portions", "counts", "tiled", "untiled", "stated_tiles", "problem
 class _Piece(msgspec.Struct, array_like=True):
     size: int
     grouped: bool
-    ids: list[str]
-    numbers: bytes  # each id's rows, weight, and first and last row ids
+    tiles: int
 
 
 class _Packed(msgspec.Struct, array_like=True):
     tiled: list[_Piece]
+    counts: bytes  # a table of all the pieces' counts
     untiled: list[int]  # their sizes
     stated_tiles: list[bytes]
     problems: list[bytes]
@@ -39,14 +39,14 @@ class _Packed(msgspec.Struct, array_like=True):
 
 def pack_facts(facts: Facts, files: range) -> bytes | None:
     """None if its tiles are all mixed up. Then any batch needs all of it, and nothing is spared."""
-    tiled, start = [], files.start << ROW_BITS
-    for piece, counts, _, _ in facts.tiled:
-        if counts is None:
-            return None
-        numbers = np.stack([counts.rows, counts.weights, counts.first - start, counts.last - start])
-        tiled.append(_Piece(piece.size, counts.grouped, counts.ids.to_pylist(), numbers.tobytes()))
+    if len(counts := [each.counts for each in facts.tiled if each.counts]) < len(facts.tiled):
+        return None
     packed = _Packed(
-        tiled,
+        [
+            _Piece(p.piece.size, c.grouped, len(c.ids))
+            for p, c in zip(facts.tiled, counts, strict=True)
+        ],
+        _packed_counts(counts, files),
         [piece.size for piece in facts.untiled],
         [table_bytes(table).to_pybytes() for table in facts.stated_tiles],
         [table_bytes(table).to_pybytes() for table in facts.problems if len(table)],
@@ -61,13 +61,18 @@ def pack_facts(facts: Facts, files: range) -> bytes | None:
 def unpack_facts(content: bytes, files: range) -> Facts:
     """With no counts but its pieces' own."""
     packed, tiled = msgspec.msgpack.decode(content, type=_Packed), []
+    table, start = table_from(packed.counts), 0
+    ids, (rows, weights, steps, spans) = (
+        table["id"].combine_chunks(),
+        (c.to_numpy() for c in table.columns[1:]),
+    )
+    first = np.cumsum(steps) + (files.start << ROW_BITS)
     for piece in packed.tiled:
-        rows, weights, *ends = np.frombuffer(piece.numbers, np.int64).reshape(4, -1)
-        first, last = (each + (files.start << ROW_BITS) for each in ends)
-        ids = pa.array(piece.ids, pa.string())
-        counts = TileCounts(ids, rows, weights, first, last, piece.grouped)
+        own = slice(start, start := start + piece.tiles)
+        last = first[own] + spans[own]
+        counts = TileCounts(ids[own], rows[own], weights[own], first[own], last, piece.grouped)
         tiled.append(
-            TiledPiece(Unread(piece.size, files), counts, int(first.min()), int(last.max()))
+            TiledPiece(Unread(piece.size, files), counts, int(first[own].min()), int(last.max()))
         )
     facts = Facts(
         tiled=tiled,
@@ -82,6 +87,15 @@ def unpack_facts(content: bytes, files: range) -> Facts:
     return replace(
         facts, **{n: msgspec.convert(each, types[n]) for n, each in packed.plain.items()}
     )
+
+
+def _packed_counts(counts: list[TileCounts], files: range) -> bytes:
+    """Row ids are kept as differences, which compress well."""
+    ids, *numbers, _ = zip(no_counts(), *counts, strict=True)
+    rows, weights, first, last = map(np.concatenate, numbers)
+    steps = np.diff(first, prepend=files.start << ROW_BITS)
+    columns = {"id": pa.concat_arrays(ids), "rows": rows, "weights": weights}
+    return bytes(table_bytes(pa.table(columns | {"steps": steps, "spans": last - first}), "lz4"))
 
 
 @cache

@@ -179,11 +179,17 @@ def read_pieces(pieces: Sequence[Piece]) -> Iterator[pa.Table]:
                 yield from piece.tables()
 
 
-def table_bytes(table: pa.Table) -> pa.Buffer:
-    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+def table_bytes(table: pa.Table, compression: str | None = None) -> pa.Buffer:
+    sink, options = (
+        pa.BufferOutputStream(),
+        pa.ipc.IpcWriteOptions(compression=compression, use_threads=False),
+    )
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table)
     return sink.getvalue()
 
 
 def table_from(content: Any) -> pa.Table:
-    return pa.ipc.open_stream(pa.py_buffer(content)).read_all()
+    return pa.ipc.open_stream(
+        pa.py_buffer(content), options=pa.ipc.IpcReadOptions(use_threads=False)
+    ).read_all()

@@ -38,7 +38,7 @@ def fill(polygons: Polygons, parts: Array, sizes: Array, crossings: Array) -> Sp
 
 
 @helper
-def _row_below(y: float, height: float) -> int:
+def row_below(y: float, height: float) -> int:
     """The first row whose centre is at or below y."""
     y -= 0.5
     y = y if y > 0 else 0.0
@@ -53,9 +53,9 @@ def _count(
     for item in range(len(parts)):
         height, crossings = float(sizes[item, 1]), 0
         for ring in range(part_starts[parts[item]], part_starts[parts[item] + 1]):
-            previous = _row_below(xy[ring_starts[ring + 1] - 1, 1], height)
+            previous = row_below(xy[ring_starts[ring + 1] - 1, 1], height)
             for vertex in range(np.uint64(ring_starts[ring]), np.uint64(ring_starts[ring + 1])):
-                row = _row_below(xy[vertex, 1], height)
+                row = row_below(xy[vertex, 1], height)
                 crossings += abs(row - previous)
                 x, y = abs(xy[vertex, 0]), abs(xy[vertex, 1])
                 previous, larger = row, x if x > y else y
@@ -116,7 +116,7 @@ def _cross_block(
 
 
 @helper
-def _cross_ring(
+def cross_ring(
     xy: Array,
     first: int,
     end: int,
@@ -180,14 +180,14 @@ def _fill(
         width, height = float(sizes[item, 0]), float(sizes[item, 1])
         highest, bottom = 1 << 62, 0  # the top row and its vertex, in one number
         for vertex in range(u(ring_starts[end_ring] - base)):
-            row = rows[vertex] = _row_below(xy[u(base) + vertex, 1], height)
+            row = rows[vertex] = row_below(xy[u(base) + vertex, 1], height)
             highest, bottom = min(highest, row << 32 | int(np.int64(vertex))), max(bottom, row)
         top, crossings = highest >> 32, 0
         for ring in range(first_ring, end_ring):
             first, end = ring_starts[ring], ring_starts[ring + 1]
             start = base + (highest & 0xFFFFFFFF) if end_ring - first_ring == 1 else first
             own_rows = rows[first - base :]
-            crossings = _cross_ring(
+            crossings = cross_ring(
                 xy, first, end, start, own_rows, width, crossed, walked, crossings
             )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from iou_batch.kernels.compiler import Array, kernel
+from iou_batch.kernels.compiler import Array, helper, kernel
 from iou_batch.kernels.ragged import expand, starts_of
 
 OUTWARD = np.array([-1.0, -1, 1, 1])  # added to a box, it grows by one all round
@@ -22,7 +22,7 @@ class Polygons(NamedTuple):
     first_part: Array
     end_part: Array
 
-    def take(self, objects: Array) -> Self:
+    def take(self, objects: Array | slice) -> Self:
         return self._replace(first_part=self.first_part[objects], end_part=self.end_part[objects])
 
     def parts(self) -> tuple[Array, Array]:
@@ -114,13 +114,20 @@ def _copy_rings(numbers: Array, first: Array, starts: Array, out: Array) -> None
             target[number] = source[number]
 
 
+@helper
+def box_of(xy: Array, first: int, end: int) -> tuple[float, float, float, float]:
+    """Around some vertices; inside out if there are none."""
+    left = top = np.inf
+    right = bottom = -np.inf
+    for vertex in range(np.uint64(first), np.uint64(end)):
+        x, y = xy[vertex, 0], xy[vertex, 1]
+        left, right = (x if x < left else left), (x if x > right else right)
+        top, bottom = (y if y < top else top), (y if y > bottom else bottom)
+    return left, top, right, bottom
+
+
 @kernel
 def _bound(xy: Array, first: Array, end: Array, boxes: Array) -> None:
     for item in range(len(first)):
-        left = top = np.inf
-        right = bottom = -np.inf
-        for vertex in range(np.uint64(first[item]), np.uint64(end[item])):
-            x, y = xy[vertex, 0], xy[vertex, 1]
-            left, right = (x if x < left else left), (x if x > right else right)
-            top, bottom = (y if y < top else top), (y if y > bottom else bottom)
-        boxes[item, 0], boxes[item, 1], boxes[item, 2], boxes[item, 3] = left, top, right, bottom
+        box = box_of(xy, first[item], end[item])
+        boxes[item, 0], boxes[item, 1], boxes[item, 2], boxes[item, 3] = box

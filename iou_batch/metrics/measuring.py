@@ -77,7 +77,13 @@ def _stencilled(
     rows, outlines, sizes = shapes
     tile_starts = run_starts(rows.tile) if len(rows) else np.zeros(2, np.int64)
     for some, each in cut_stencils(
-        outlines, sizes, tile_starts, rules.stencil, uncut, rows.cut != UNCUT
+        outlines,
+        sizes,
+        tile_starts,
+        rules.stencil,
+        uncut,
+        rows.cut != UNCUT,
+        bool(rules.boundary_width),
     ):
         yield StencilledTiles(rows.take(some), each, rules, classes)
 

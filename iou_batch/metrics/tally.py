@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from iou_batch.kernels.compiler import Array
+from iou_batch.kernels.summing import sum_by_index
 
 Sums = dict[str, Array]
 
@@ -58,18 +59,21 @@ Totals = dict[str, Tally]
 
 def distinct(keys: Array) -> tuple[Array, Array]:
     """The distinct keys (none negative), and each key's index among them."""
-    if keys.max(initial=0) > 4 * len(keys) + 1024:
+    if (greatest := keys.max(initial=0)) > 4 * len(keys) + 1024:
         values, indices = np.unique(keys, return_inverse=True)
         return values, indices
-    present = np.bincount(keys) > 0
-    return np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
+    present = np.zeros(greatest + 1, np.bool_)
+    present[keys] = True
+    return np.flatnonzero(present), (np.cumsum(present) - 1).take(keys)
 
 
 def tally(keys: Array, columns: Mapping[str, Array | None]) -> Tally:
     """Sum each column by key, in row order. A column of None counts the rows."""
     values, indices = distinct(keys)
     sums = {
-        name: np.bincount(indices, column, len(values)).astype(np.float64, copy=False)
+        name: sum_by_index(
+            indices, np.ones(len(keys), np.bool_) if column is None else column, len(values)
+        )
         for name, column in columns.items()
     }
     return Tally(values, sums)

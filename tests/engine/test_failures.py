@@ -4,7 +4,6 @@ import json
 import os
 import re
 import resource
-from pathlib import Path
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor

@@ -243,5 +243,8 @@ def test_a_run_stands_whole_while_it_is_forced_and_is_then_replaced(on_s3, bucke
     assert [each.manifest.finished for each in seen] == [before.manifest.finished]
     assert after.reused == 0
     assert iou_batch.load(job.output).manifest.finished > before.manifest.finished
-    assert {name for name in after.folder.names() if not name.startswith("reuse/")} == {"manifest.json", *after.manifest.files}
+    assert {name for name in after.folder.names() if not name.startswith("reuse/")} == {
+        "manifest.json",
+        *after.manifest.files,
+    }
     assert not after.folder.damaged(after.manifest.files)
