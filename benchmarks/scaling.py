@@ -1,7 +1,8 @@
 """Time one workload on threads and on workers, from disk and from S3, and print a Markdown table.
 
-S3 is a server on this machine, behind a proxy that counts bytes and adds latency. Both take their
-share of the cores. The server is MinIO if IOU_BATCH_TEST_MINIO names its program, otherwise moto.
+S3 is a server on this machine, reached directly or by a proxy that counts bytes and adds latency.
+Both take their share of the cores. The server is MinIO if IOU_BATCH_TEST_MINIO names its program,
+otherwise moto.
 """
 
 import argparse
@@ -26,7 +27,7 @@ from benchmarks.suites import Case, Job
 from benchmarks.workloads import WORKLOADS, Dataset
 from tests import s3_server
 
-LATENCIES = {"disk": None, "s3": 0.0, "s3+30ms": 0.03}
+LATENCIES = {"disk": None, "s3": None, "s3-counted": 0.0, "s3+30ms": 0.03}  # with one, by the proxy
 STAGES = ("listing", "planning", "shuffling", "measuring", "scoring", "ranking", "writing")
 MOST_SECONDS = 3600
 
@@ -42,6 +43,7 @@ class Bucket(NamedTuple):
     url: str
     store: fsspec.AbstractFileSystem  # straight to the server
     proxy: Proxy
+    endpoint: str  # the server's own
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -75,7 +77,7 @@ def bucket_of(folder: Path) -> Iterator[Bucket]:
             # Small parts, since a child's peak memory starts at its parent's.
             key = f"scaling/inputs/{path.relative_to(folder)}"
             store.put_file(str(path), key, chunksize=5 << 20, max_concurrency=1)
-        yield Bucket("s3://scaling", store, proxy)
+        yield Bucket("s3://scaling", store, proxy, endpoint)
 
 
 def run_once(folder: Path, workers: int, output: str, options: Sequence[str], caps: Caps) -> Sample:
@@ -111,11 +113,12 @@ def on_s3(
     workers: int,
     caps: Caps,
     bucket: Bucket,
-    latency: float,
+    latency: float | None,
     options: Sequence[str] = (),
 ) -> Timing:
     proxy, output = bucket.proxy, f"{bucket.url}/scores"
-    proxy.latency, proxy.requests = latency, []
+    proxy.latency, proxy.requests = latency or 0, []
+    s3_server.confine_to(bucket.endpoint if latency is None else proxy.url)
     sample = run_once(folder, workers, output, [*paths_in(bucket, folder), *options], caps)
     stages = _stages(bucket.store.cat_file(f"{sample.answer['path']}/manifest.json"))
     bucket.store.rm(output, recursive=True)
@@ -158,10 +161,10 @@ def main() -> int:
             bucket = stack.enter_context(bucket_of(folder))
         on_disk(folder, 0, caps)  # compiles the kernels, and warms the disk's cache
         for _, (storage, workers) in product(range(options.repeats), timings):
-            if (latency := LATENCIES[storage]) is None:
+            if storage == "disk":
                 timing = on_disk(folder, workers, caps)
             else:
-                timing = on_s3(folder, workers, caps, bucket, latency)
+                timing = on_s3(folder, workers, caps, bucket, LATENCIES[storage])
             timings[storage, workers].append(timing)
             print(f"{storage}, {workers} workers: {timing.sample.seconds:.2f} s", file=sys.stderr)
     server = "MinIO" if s3_server.MINIO else "moto"

@@ -24,6 +24,10 @@ class Executor(Protocol):
     readers: int  # how many streams should be open on one input, to keep all its threads busy
     most_feed_bytes: float  # the largest feed that may be handed on in memory
 
+    @property
+    def threads(self) -> int:
+        """How many tasks it can run at once, just now."""
+
     def map(
         self,
         function: Callable[..., Outcome],

@@ -1,14 +1,13 @@
 """Dask's threaded scheduler: no ports and no start-up."""
 
 import math
-import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
-from iou_batch.engine.execution.tasks import Feed, Outcome, Parcel, task_name
+from iou_batch.engine.execution.streams import parcels_of
+from iou_batch.engine.execution.tasks import Feed, Outcome, task_name
 
 THREADS_PER_READER = 3  # reading is about a third of a batch's time
 
@@ -32,11 +31,7 @@ class Threads:
         done: Callable[[int, Outcome], None],
         feeds: Sequence[Feed] = (),
     ) -> None:
-        parcels: list[list[Parcel]] = [[] for _ in items]
-        for feed in feeds:
-            stream = _Stream(feed)
-            for index in feed.items:
-                parcels[index].append(partial(stream.take, index))
+        parcels = parcels_of(feeds, len(items))
         if len(items) < 2:
             for item in items:
                 done(0, function(shared, item, *parcels[0]))
@@ -65,28 +60,3 @@ class Threads:
             raise
         finally:
             pool.shutdown(wait=False)
-
-
-class _Stream:
-    """One pass over a feed. A part that comes before its item asks for it is kept for it."""
-
-    def __init__(self, feed: Feed) -> None:
-        self._open, self._ahead = feed.parts, deque(feed.items)
-        self._parts: Iterator[Any] | None = None
-        self._ready: dict[int, Any] = {}
-        self._failure: Exception | None = None
-        self._lock = threading.Lock()
-
-    def take(self, item: int) -> Any:
-        with self._lock:
-            while item not in self._ready:
-                if self._failure:
-                    raise self._failure
-                try:
-                    self._parts = self._parts or self._open()
-                    self._ready[self._ahead.popleft()] = next(self._parts)
-                except Exception as failure:
-                    self._failure = failure
-            if not self._ahead:
-                self._parts = None  # this closes its file
-            return self._ready.pop(item)

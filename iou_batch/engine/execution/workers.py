@@ -45,6 +45,11 @@ class Workers:
     def __init__(self, client: distributed.Client, timeout: float) -> None:
         self.client, self.timeout = client, timeout
 
+    @property
+    def threads(self) -> int:
+        with connected():
+            return sum(self.client.nthreads().values())
+
     def map(
         self,
         function: Callable[..., Outcome],
