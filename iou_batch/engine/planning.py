@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -104,6 +105,7 @@ def make_plan(workplace: Workplace, inputs: Inputs) -> Made:
         given is None and not any(s.scenes for s in sides) and any(s.is_layer for s in sides)
     )
     rules = rules_of(inputs, facts, sides, has_pixels=not (lays_own_grid or frames_tiles))
+    rules = msgspec.structs.replace(rules, on_own_grid=lays_own_grid)
     check_group_names(inputs.job, rules)
 
     ground = layout.lay_out(workplace, Surveyed(inputs, facts, sides, rules), given)

@@ -22,6 +22,8 @@ from iou_batch.geometry.crs import parse_crs
 from iou_batch.job.loading import absolute
 from iou_batch.phrases import counted, some
 
+IN_NO_CRS = "their tiles' pixels, since the run has no CRS. In a GIS, filter by tile_id"
+
 log = logging.getLogger("iou_batch")
 
 
@@ -48,7 +50,7 @@ def write_export(
     with written_whole(run.folder.files, path) as draft, _source(selection, listener) as source:
         crs = target_crs(source.crs_names, kind.needs_degrees)
         kind.write(draft, Layer(_layer_name(stem), f"{MARK} {run.run}", crs, schema, tables()))
-    where = parse_crs(crs).name if crs else "their tiles' pixels, since the run has no CRS"
+    where = parse_crs(crs).name if crs else IN_NO_CRS
     log.info(f"Exported {counted(written, 'object')}, in {where}.")
     if lost:
         log.warning(

@@ -55,7 +55,7 @@ def list_input(job: Job, tables: Mapping[str, pa.Table], name: str) -> Listing:
             return find_files(paths, files, setting, choice._replace(images=True))  # beside labels
         return found
     choice = choice._replace(
-        images=bool(section.mask) and not section.columns.mask, ready=section.ready
+        images=bool(section.mask) and not section.columns.mask, ready=section.ready, is_scored=True
     )
     if dataset := _dataset(paths, files, setting):
         return _split(dataset, section.layer, setting, choice)

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from iou_batch.errors import InputError
 from iou_batch.inputs.folders import HIDDEN, check_finished, check_shards, sort_out
 from iou_batch.inputs.formats import FAMILIES, IMAGES, VRT
-from iou_batch.inputs.formats.companions import find_companions
+from iou_batch.inputs.formats.companions import find_companions, refuse_mask_files
 from iou_batch.inputs.input_file import InputFile, split_name
 from iou_batch.inputs.lakes import live_files
 from iou_batch.inputs.patterns import NAME, TILE, Pattern
@@ -40,6 +40,7 @@ class Choice(NamedTuple):
     images: bool = False  # even if there are tables too
     ready: str | None = None  # a marker that must be there
     avoid: tuple[str, ...] = ()  # folders
+    is_scored: bool = False  # a side, whose images are masks
 
 
 def find_files(paths: Sequence[str], files: Files, setting: str, choice: Choice) -> Listing:
@@ -61,6 +62,8 @@ def find_files(paths: Sequence[str], files: Files, setting: str, choice: Choice)
             listed = [e for e in _list(files, folder, wild) if not e.path.startswith(choice.avoid)]
             matches, others = _in_folder(listed, folder, wild, files, setting, choice)
             unread += others
+        if choice.is_scored:
+            refuse_mask_files(list(matches), listed, files)
         companions = find_companions(list(matches), listed, files)
         in_folder = single is None or len(paths) > 1
         for entry, (keys, tile, values) in matches.items():

@@ -34,7 +34,13 @@ class Rules(Struct, frozen=True):
     skip_nodata: bool = False
     resolution: float | None = None
     on_windows: bool = False  # the tiles are only a cut of a raster layer, and no samples
+    on_own_grid: bool = False  # likewise, of two layers of polygons
     in_area: bool = False
+
+    @property
+    def tiles_are_a_cut(self) -> bool:
+        """Whether the job chose them itself, so that no score may depend on them."""
+        return self.on_windows or self.on_own_grid
 
     @property
     def has_ground(self) -> bool:

@@ -37,6 +37,7 @@ def confused_areas(tiles: StencilledTiles, truth: Array, predicted: Array, share
             mixed = np.isin(cells, cells[crossed])
             found, area = tiles.shared_by(cells[mixed], ends[:, mixed], (side,))
             met[side][found] = area
+            np.subtract.at(met[side], *tiles.met_only_under_crowds(ends[:, mixed], side))
     keys += [confusion_key(label, classes, classes), confusion_key(classes, label, classes)]
     areas += [truth - met[0], predicted - met[1]]
     return tally(np.concatenate(keys), {"area": np.concatenate(areas)})

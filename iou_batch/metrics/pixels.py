@@ -53,7 +53,7 @@ class Pixels(Metric):
 
     def of_one_tile(self, sums: Sums, rules: Rules) -> Sums:
         iou = ratio(sums["intersection"], _union(sums))
-        counts = ~np.isnan(iou) & (not rules.on_windows)  # a mean over windows depends on their cut
+        counts = ~np.isnan(iou) & (not rules.tiles_are_a_cut)
         return {"tile_iou": np.where(counts, iou, 0), "tiles_with_iou": counts.astype(float)}
 
     def columns(self, sums: Sums) -> dict[str, Array]:

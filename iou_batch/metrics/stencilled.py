@@ -114,15 +114,41 @@ class StencilledTiles:
         """The distinct keys of some (2, pairs), and for each the area that its truths, united,
         share with its predictions. It lies outside the crowds of these `sides'` classes."""
         found, indices = distinct(keys)
-        count, unions = len(self.rows), []
-        for members in ends:
-            owner, member = np.divmod(distinct(indices * count + members)[0], count)
-            unions.append(Groups(starts_of(np.bincount(owner, minlength=len(found))), member))
+        unions = [self._united(indices, members, len(found)) for members in ends]
         firsts = [each.members[each.starts[:-1]] for each in unions]
         hidden = self._regions_of(
             self._tile[firsts[0]], *(self.rows.label[firsts[n]] for n in sides)
         )
         return found, self.stencils.cover(unions[0], unions[1], hidden)[:, 2]
+
+    def met_only_under_crowds(self, ends: Array, side: int) -> tuple[Array, Array]:
+        """Cells, and areas of this side's objects there that meet just one class of the other
+        side, under a crowd that hides that class. `ends` has all the (2, pairs) of its cells."""
+        own, other, label = ends[side], ends[1 - side], self.rows.label
+        crowds = np.flatnonzero((self.rows.hides >= 0) & ~self._hides_all)
+        crowded = self._tile[crowds] * self.classes + self.rows.hides[crowds]
+        chosen = np.isin(self._tile[other] * self.classes + label[other], crowded)
+        chosen &= label[own] != label[other]
+        if not chosen.any():
+            return own[:0], np.zeros(0)
+        keys, indices = distinct((self.cell[own] * self.classes + label[other])[chosen])
+        cells, labels = np.divmod(keys, self.classes)
+        first, second = (self._united(indices, each[chosen], len(keys)) for each in (own, other))
+        owner, rival = self._united(self.cell[own], other, len(self.cell_keys)).of(cells)
+        rivals = np.stack([owner, rival])[:, label[rival] != labels[owner]]
+
+        def shared_outside(*hidden_labels: Array) -> Array:
+            regions = self._regions_of(self._cell_tile[cells], *hidden_labels)
+            owners, hiding = np.hstack([regions.of(np.arange(len(keys))), rivals])
+            return self.stencils.cover(first, second, group(owners, hiding, len(keys)))[:, 2]
+
+        own_labels = self.cell_label[cells]
+        return cells, shared_outside(own_labels) - shared_outside(own_labels, labels)
+
+    def _united(self, owners: Array, members: Array, count: int) -> Groups:
+        """Each owner's distinct members."""
+        owner, member = np.divmod(distinct(owners * len(self.rows) + members)[0], len(self.rows))
+        return Groups(starts_of(np.bincount(owner, minlength=count)), member)
 
     @cached_property
     def _unions(self) -> tuple[Groups, Groups, Groups]:

@@ -42,7 +42,7 @@ def differences(a: tuple[Rules, dict[str, Any]], b: tuple[Rules, dict[str, Any]]
         msgspec.structs.asdict(rules) | _as_set(selection) for rules, selection in (a, b)
     )
     # To turn a metric on or off changes no other score.
-    harmless = {"metrics", "on_windows"} | (
+    harmless = {"metrics", "on_windows", "on_own_grid"} | (
         set() if a[0].boundary_width and b[0].boundary_width else {"boundary_width"}
     )
     return {

@@ -96,6 +96,16 @@ def test_images_named_by_path(tmp_path, name, form):
     assert scored(path, path).tiles["tile_id"].to_pylist() == [form.format(n) for n in "ab"]
 
 
+@pytest.mark.parametrize("suffix", [".geojson", ".geojsonl", ".gpkg", ".fgb"])
+def test_images_named_by_path_in_a_large_file(tmp_path, suffix):
+    path, names = tmp_path / f"p{suffix}", [f"val/{name}.tif" for name in "aabb"]
+    columns = {"image_path": names, "remark": "x" * 300_000}
+    geopandas.GeoDataFrame(columns, geometry=SHAPES, crs=4326).to_file(path)
+    assert path.stat().st_size > 2**20
+    assert counts(scored(TABLE, path, settings={"predictions.crs": "pixels"})) == PERFECT
+    assert counts(scored(path, TABLE, settings={"truth.crs": "pixels"})) == PERFECT
+
+
 def test_namesakes_in_two_folders_stay_apart(tmp_path):
     path = write(tmp_path / "p.csv", box_table(["x/a.tif", "x/a.tif", "y/a.tif", "y/a.tif"]))
     stops("nothing in common", TABLE, path)

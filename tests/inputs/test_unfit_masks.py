@@ -5,8 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+import rasterio.shutil
 import tifffile
 
+from iou_batch import score
 from iou_batch.errors import InputError
 from iou_batch.inputs.rasters.embedded_file import embedded_file
 from iou_batch.inputs.rasters.image import Window
@@ -137,3 +139,20 @@ def test_garbled_bytes_give_pixels_or_a_message(tmp_path, values, options):
             assert image.read(window).values.shape == (header.bands, window.height, window.width)
             read += 1
     assert read < MUTATIONS
+
+
+@pytest.mark.parametrize("path", ["truth/a.tif", "truth", "truth/*.tif"])
+def test_a_mask_band_in_a_file_of_its_own(tmp_path, path):
+    (tmp_path / "truth").mkdir()
+    raster, truth = tmp_path / "truth/a.tif", tmp_path / path
+    grid = {"crs": "EPSG:32616", "transform": rasterio.Affine(1, 0, 5e5, 0, -1, 4e6)}
+    with (
+        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False),
+        rasterio.open(raster, "w", "GTiff", 8, 8, 1, dtype="uint8", **grid) as file,
+    ):
+        file.write(np.ones((8, 8), np.uint8), 1)
+        file.write_mask(np.tri(8, dtype=bool))
+    with pytest.raises(InputError, match=r"a\.tif\.msk says where .* -of COG"):
+        score(truth, truth)
+    rasterio.shutil.copy(raster, tmp_path / "whole.tif", driver="COG")
+    assert score(tmp_path / "whole.tif", tmp_path / "whole.tif").overall["truth_area"] == 36

@@ -108,7 +108,7 @@ def test_the_pixels_of_large_objects_do_not_depend_on_the_cut(crs):
         for size in (2048, 37, 64)
     )
     for other in others:
-        assert other.overall == first.overall | {"mean_tile_iou": other.overall["mean_tile_iou"]}
+        assert other.overall == first.overall
     straight = guesses.set_geometry(
         shapely.segmentize(guesses.geometry.to_numpy(), 1 if crs != 4326 else 1e-5), crs=crs
     )

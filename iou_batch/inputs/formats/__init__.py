@@ -9,7 +9,7 @@ from iou_batch.inputs.input_file import InputFile
 from iou_batch.phrases import some
 
 PARQUET, DELIMITED, IMAGES, JSON = "parquet", "delimited", "images", "json_files"
-DOTA, YOLO, VOC = "dota", "yolo", "voc"
+DOTA, YOLO, VOC, VECTOR = "dota", "yolo", "voc", "vector"
 VRT = ".vrt"
 GEOJSON_SUFFIXES = (".geojson", ".geojsonl", ".geojsons", ".geojsonseq")
 # Each family's suffixes. A family is named after its module in this package, which has
@@ -17,7 +17,7 @@ GEOJSON_SUFFIXES = (".geojson", ".geojsonl", ".geojsons", ".geojsonseq")
 SUFFIXES = {
     PARQUET: (".parquet", ".geoparquet", ".parq", ".pq", ""),
     DELIMITED: (".csv", ".tsv"),
-    "vector": (*GEOJSON_SUFFIXES, ".gpkg", ".shp", ".fgb"),
+    VECTOR: (*GEOJSON_SUFFIXES, ".gpkg", ".shp", ".fgb"),
     IMAGES: (".png", ".tif", ".tiff", ".jpg", ".jpeg", VRT),  # no module: `rasters` reads them
     JSON: (".json", ".jsonl", ".ndjson"),
     DOTA: (".txt",),  # or YOLO, which listing tells by their content

@@ -1,16 +1,18 @@
-"""The files that are read along with a vector file, and so count towards its version."""
+"""The files that belong with another. Those that are read count towards its version."""
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from posixpath import dirname, splitext
 
-from iou_batch.errors import RunError
+from iou_batch.errors import InputError, IouBatchError, RunError
 from iou_batch.inputs.formats.geopackage import LOG_ENDING, keeps_a_log
 from iou_batch.inputs.input_file import InputFile
 from iou_batch.storage.files import Entry, Files
 
 SHAPEFILE_COMPANIONS = (".dbf", ".shx", ".prj", ".cpg")
+MASKED, MASK_ENDING = (".tif", ".tiff", ".png"), ".msk"
 
 
 def find_companions(
@@ -35,6 +37,25 @@ def find_companions(
         if entry.path not in found and (log := _log_of(entry, by_path, files)) and log.size:
             found[entry.path] = [log]
     return found
+
+
+def refuse_mask_files(
+    chosen: Sequence[Entry], listed: Sequence[Entry] | None, files: Files
+) -> None:
+    """GDAL may keep a raster's mask band in a file beside it. Unread, no data would be scored."""
+    rasters = {each.path for each in chosen if each.path.lower().endswith(MASKED)}
+    if not rasters:
+        return
+    if listed is None:
+        with suppress(IouBatchError):  # a key that is missing may be reported as denied
+            listed = list(filter(None, (files.entry(path + MASK_ENDING) for path in rasters)))
+    for entry in listed or ():
+        if entry.path.endswith(MASK_ENDING) and entry.path.removesuffix(MASK_ENDING) in rasters:
+            raise InputError(
+                f"{entry.path} says where the raster beside it has no data, and such a file is not "
+                "read. Write the two as one with `gdal_translate -of COG`. If every pixel should "
+                f"be scored, remove the {MASK_ENDING} files."
+            )
 
 
 def _log_of(geopackage: Entry, listed: dict[str, Entry] | None, files: Files) -> Entry | None:

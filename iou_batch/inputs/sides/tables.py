@@ -16,6 +16,7 @@ from iou_batch.inputs.extents import LAST_ROW
 from iou_batch.inputs.facts import Facts, merge_facts
 from iou_batch.inputs.formats import DOTA, PARQUET, VOC, YOLO, family_of, parquet
 from iou_batch.inputs.formats.parquet_bounds import row_group_boxes
+from iou_batch.inputs.id_samples import first_ids
 from iou_batch.inputs.joining import SAMPLE, Words, words_of_json
 from iou_batch.inputs.pieces import RowGroups, Scratch
 from iou_batch.inputs.reader import Rows
@@ -159,12 +160,11 @@ class PolygonTables(Tables):
         file = self.files[0]
         if self.source.columns.tile_id is None and (words := words_of_json(self.files)):
             return words
-        if (
-            self.first_has_crs is None
-            and not file.in_folder
-            and file.weight <= parquet.SMALL_FILE_BYTES
-        ):
-            return Words(ids_in(next(self.reader.read(file, 0))))
+        if self.first_has_crs is None and not file.in_folder:
+            if file.weight <= parquet.SMALL_FILE_BYTES:
+                return Words(ids_in(next(self.reader.read(file, 0))))
+            if ids := first_ids(self.reader, file):
+                return Words(ids)
         return super().words() if self.source.columns.tile_id is None else Words()
 
     def starts_with_rectangles(self) -> bool:
