@@ -20,11 +20,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 HOMES = {
     "Settings": ("job-file.md", "The job file"),
     "Columns": ("job-file.md", "Columns"),
-    "Mask": ("rasters.md", "What the pixels mean"),
+    "Mask": ("masks.md", "What the pixels mean"),
     "Cluster": ("cluster.md", "Where a job runs"),
-    "Storage": ("cluster.md", "S3"),
+    "Storage": ("storage.md", "S3"),
     "Schedule": ("operating.md", "Running on a schedule"),
-    "Gates": ("operating.md", "Gates"),
+    "Gates": ("gates.md", "Setting gates"),
 }
 FENCED = re.compile(r"```(\w*)\n(.*?)```", re.DOTALL)
 QUOTED = re.compile(r'"[^"]*"')
@@ -42,12 +42,17 @@ def clone(tmp_path, monkeypatch):
 
 
 def test_the_commands_of_the_readme(clone):
-    printed = [
-        cli(*shlex.split(line)[1:]).stdout for line in blocks("README.md", "sh")[2].splitlines()
-    ]
-    assert "377 truths, 391 predictions" in printed[0]
-    assert printed[0].split("\n\n")[1] in printed[4]  # `score` and `show` print the same table
-    assert list(clone.glob("scores/mine/runs/*/report.html"))
+    commands = re.findall(r"\biou-batch (.*)", "".join(blocks("README.md", "sh")))
+    polygons, rasters, report, score, *_, show = (cli(*shlex.split(c)).stdout for c in commands)
+    assert "377 truths, 391 predictions" in polygons
+    assert "mIoU 0.7679" in rasters
+    assert (clone / report.strip()).name == "report.html"
+    assert score.split("\n\n")[1] in show  # they print the same table
+
+
+def test_the_readme_lists_every_page():
+    linked = set(re.findall(r"\]\(docs/(\S+?\.md)\)", (ROOT / "README.md").read_text()))
+    assert linked == {page.name for page in (ROOT / "docs").glob("*.md")}
 
 
 @pytest.mark.parametrize(
@@ -64,7 +69,7 @@ def test_the_job_of_the_reference(clone):
     assert "aoi = hilltop" in cli("run", "job.toml").stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_every_job_loads_and_every_link_leads_somewhere(page):
     for block in blocks(page, "toml"):
         assert isinstance(Job.from_dict(tomllib.loads(block)), Job)

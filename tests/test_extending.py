@@ -1,4 +1,4 @@
-"""docs/design.md's three additions work, each as one file and one line."""
+"""docs/developing.md's three additions work, each as one file and one line."""
 
 import json
 import os
@@ -23,7 +23,7 @@ def extended(tmp_path_factory):
     """Options that make a command use a copy of the package with the additions."""
     folder = tmp_path_factory.mktemp("extended")
     package = shutil.copytree(ROOT / "iou_batch", folder / "iou_batch")
-    additions = list(ADDITION.finditer((ROOT / "docs/design.md").read_text()))
+    additions = list(ADDITION.finditer((ROOT / "docs/developing.md").read_text()))
     assert len(additions) == 3
     for each in additions:
         (package / each["file"]).write_text(each["code"])

@@ -96,7 +96,7 @@ def test_a_damaged_record_stops_no_run_that_has_no_drop_gate(nightly):
 def test_the_queries_in_the_manual(nightly):
     nightly.score(2, 70, pools=60)
     nightly.score(1, 80)
-    manual = (ROOT / "docs/operating.md").read_text()
+    manual = (ROOT / "docs/history.md").read_text()
     overall, by_class = (
         duckdb.sql(query.replace("'scores/", f"'{nightly.output}{os.sep}")).fetchall()
         for query in re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)
