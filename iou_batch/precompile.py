@@ -72,6 +72,9 @@ def _score_masks(folder: str) -> None:
         ) as file:
             file.write(np.eye(SIDE, dtype=np.uint8), 1)
     score(f"{folder}/1.tif", f"{folder}/2.tif", tile_size=SIDE // 2)
+    area = {"geometry": [shapely.box(5e5, 4e6 - 5, 5e5 + 5, 4e6)]}
+    settings = {"area.crs": "EPSG:32616"} | {f"{side}.mask.values": "classes" for side in SIDES}
+    score(f"{folder}/1.tif", f"{folder}/1.tif", area=area, set=settings)
 
 
 if __name__ == "__main__":

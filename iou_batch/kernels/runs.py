@@ -27,13 +27,6 @@ def sum_runs(image: Array, first_row: int, spans: Array) -> Array:
     return sums
 
 
-def touching_runs(spans: Array) -> tuple[Array, Array]:
-    """The pairs of runs in neighbouring rows that touch, if only at a corner."""
-    pairs = np.empty((2, 4 * len(spans)), np.int64)
-    count = _touching_runs(spans, pairs)
-    return pairs[0, :count], pairs[1, :count]
-
-
 @helper
 def _add_run(spans: Array, out: int, row: int, start: int, end: int) -> None:
     """Runs that find no room are written over the last one."""
@@ -77,19 +70,3 @@ def _sum_runs(image: Array, first_row: int, spans: Array, sums: Array) -> None:
     for span in range(len(spans)):
         for x in range(spans[span, START], spans[span, END]):
             sums[span] += image[spans[span, ROW] - first_row, x]
-
-
-@kernel
-def _touching_runs(spans: Array, pairs: Array) -> int:
-    out = above = 0
-    for span in range(len(spans)):
-        row = spans[span, ROW] - 1
-        while spans[above, ROW] < row or (
-            spans[above, ROW] == row and spans[above, END] < spans[span, START]
-        ):
-            above += 1
-        other = above
-        while spans[other, ROW] == row and spans[other, START] <= spans[span, END]:
-            pairs[0, out], pairs[1, out] = other, span
-            out, other = out + 1, other + 1
-    return out
