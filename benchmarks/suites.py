@@ -83,14 +83,13 @@ def _goals() -> list[Case]:
     region, region10 = job("region"), job("region10")
     shuffled, shuffled10 = (job(name, form="shuffled") for name in ("region", "region10"))
     return [
-        Case("pixels", job("region", *PIXELS), fill_poly("region"), 1 / 3),
-        Case("default", region, coco("region"), 1 / 4),
-        Case("exact", job("region", *EXACT_OBJECTS), shapely("region"), 1 / 5),
-        Case("dense", job("dense"), shapely("dense"), 1 / 3),
+        Case("pixels", job("region", *PIXELS), fill_poly("region"), 1 / 4.5),
+        Case("default", region, coco("region"), 1 / 6, most_gb=0.5),
+        Case("exact", job("region", *EXACT_OBJECTS), shapely("region"), 1 / 10),
+        Case("dense", job("dense"), shapely("dense"), 1 / 10),
         Case("fields", job("fields"), fill_poly("fields"), 1),
         Case("small", job("small"), fill_poly("small"), 1.5),
         Case("shuffled", shuffled, (region,), 2, same_answer=True),
-        Case("memory", region, most_gb=1),
         Case("tenfold", region10, (region,), 11, most_gb=1.5),
         Case("tenfold-shuffled", shuffled10, (region10,), 2, most_gb=1.5, same_answer=True),
     ]

@@ -11,7 +11,7 @@ import pytest
 import iou_batch
 from iou_batch.api.checking import check
 from iou_batch.inputs.tiles.ids import IdList
-from iou_batch.outputs.run_folder import PART_TABLES, WHOLE_TABLES
+from iou_batch.outputs.run_folder import PART_TABLES, WHOLE_TABLES, RunFolder
 from tests.support import town, write_job
 
 PLACES = ("file", "row", "match", "match_file")
@@ -135,3 +135,19 @@ def test_ids_are_found_in_a_long_list_as_arrow_finds_them():
     mixed = pa.array(rng.integers(0, 90_000, 5000)).cast(pa.string())
     ids = pa.chunked_array([listed[100:9000], mixed, listed[-50:], ["", "é"], listed[::3]])
     assert IdList(listed).find(ids).tolist() == pc.index_in(ids, listed).fill_null(-1).to_pylist()
+
+
+def test_ranking_reads_in_proportion_to_the_predictions(tmp_path, small_batches, monkeypatch):
+    small_batches(60)
+    monkeypatch.setattr("iou_batch.engine.finish.buckets.MOST_RECORDS_IN_MEMORY", 0)
+    reads, real = [], RunFolder.read_range
+    monkeypatch.setattr(RunFolder, "read_range", lambda *a: reads.append(a[1]) or real(*a))
+    counts = []
+    for tiles in (50, 400):
+        reads.clear()
+        tables = town(tiles=tiles)
+        result = iou_batch.score(*tables[1:], tables[0], output=tmp_path)
+        counts.append(len(reads))
+    assert counts[1] < 20 * counts[0]  # as buckets x batches, it would be 64 times as many
+    small_batches(10**6)
+    assert result.curves == iou_batch.score(*tables[1:], tables[0]).curves

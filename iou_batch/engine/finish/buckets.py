@@ -23,12 +23,13 @@ from iou_batch.metrics import ranking
 from iou_batch.metrics.breakdown import Breakdown
 from iou_batch.metrics.ranking import Evaluated, Ranked, Truths
 from iou_batch.metrics.tally import Tally
-from iou_batch.outputs.run_folder import WORK, RunFolder
+from iou_batch.outputs.run_folder import WORK, MemoryFolder, RunFolder
 from iou_batch.outputs.seals import Seal
 from iou_batch.storage.files import concurrently
 
 RECORDS_PER_BUCKET = 1 << 18
-MOST_REMOTE_FILES, MOST_LOCAL_FILES = 24, 192  # that one task merges
+MOST_RECORDS_IN_MEMORY = 1 << 22
+MOST_REMOTE_FILES, MOST_LOCAL_FILES = 32, 192  # that one task merges
 
 
 class Sorted(NamedTuple):
@@ -80,9 +81,10 @@ def rank_predictions(workplace: Workplace, context: Context, scored: Scored) -> 
     if not files:
         nothing = Tally(sums={"ap": np.empty((0, lanes))})
         return Ranked(nothing, ranking.no_points(), ranking.no_points())
-    shared = _Shared(
-        workplace.folder, rules, context.breakdown, truths, batch_task.RECORDS_PER_SAMPLE
-    )
+    folder = workplace.folder
+    if executor.shares_memory and sum(file.records for file in files) <= MOST_RECORDS_IN_MEMORY:
+        folder = _in_memory(folder, [file.name for file in files])
+    shared = _Shared(folder, rules, context.breakdown, truths, batch_task.RECORDS_PER_SAMPLE)
     buckets, rounds = [Stretch(None, None, files)], 0
     while not all(each.is_bucket for each in buckets):
         buckets, rounds = (
@@ -95,6 +97,15 @@ def rank_predictions(workplace: Workplace, context: Context, scored: Scored) -> 
         before.append(file.tail + before[-1] * is_one_slot)
     work = [(b.files[0], b.following, counts) for b, counts in zip(buckets, before, strict=True)]
     return ranking.combine(gather(executor, _evaluate, shared, work), truths, context.breakdown)
+
+
+def _in_memory(folder: RunFolder, names: Sequence[str]) -> RunFolder:
+    """Then each file takes one request, and nothing is written."""
+    held = MemoryFolder(folder.files)
+    held.write_all(
+        dict(zip(names, concurrently(folder.read, names, remote=folder.remote), strict=True))
+    )
+    return held
 
 
 def _one_round(

@@ -6,6 +6,7 @@ import urllib.request
 from collections import Counter
 
 import distributed
+import pyarrow.parquet as pq
 import pytest
 
 import iou_batch
@@ -15,7 +16,7 @@ from iou_batch.engine.execution.workers import Workers
 from iou_batch.job.settings import Cluster as ClusterSettings
 from tests.jobs import as_options, holding, upload
 from tests.processes import PATIENCE, driver, wait_until
-from tests.support import town, write_job
+from tests.support import assert_same_tables, town, write_job
 
 
 def tasks_of(job, client):
@@ -111,3 +112,21 @@ def test_the_commands_dashboard_link_leads_to_dasks_page(small, bucket, proxy):
         assert reached.wait(PATIENCE)
         (link,) = re.findall(r"Dashboard: (http://127\.0\.0\.1:\S+)", process.stderr.readline())
         assert b"Bokeh" in urllib.request.urlopen(link).read()
+
+
+def test_each_worker_reads_large_row_groups_once_and_stores_none(
+    ordered, cluster, tmp_path, monkeypatch
+):
+    tables = [
+        pq.read_table(ordered.job.with_name(f"{n}.parquet"))
+        for n in ("tiles", "truth", "predictions")
+    ]
+    job = write_job(tmp_path, tables, row_group_size=len(tables[2]) // 4 + 1)
+    monkeypatch.setattr("iou_batch.inputs.surveying.PIECE_BYTES", 1)
+    monkeypatch.setattr(Workers, "most_feed_bytes", 1000)
+    with distributed.get_task_stream(cluster.client) as stream:
+        result = iou_batch.run(job, cluster.client)
+    names = [task["key"][0].rsplit("-", 1)[0] for task in stream.data]
+    assert names.count("batches") == 4
+    assert "read" not in names
+    assert_same_tables(result, iou_batch.run(job, force=True))
