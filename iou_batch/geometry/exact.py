@@ -26,10 +26,13 @@ class ExactStencils:
         over |= (boxes[:, 2] > sizes[:, 0]) | (boxes[:, 3] > sizes[:, 1])
         leaving = np.flatnonzero(over & (sizes[:, 0] > 0))
         self._on_tile = clip(whole, leaving, np.pad(sizes[leaving], ((0, 0), (2, 0))))
-        self.areas_on_tile, self._boxes_on_tile = _measure(self._on_tile)
+        self.areas, self.boxes = _measure(whole, boxes)
+        self.areas_on_tile, self._boxes_on_tile = self.areas.copy(), self.boxes.copy()
+        cut = self._on_tile.take(leaving)
+        self.areas_on_tile[leaving], self._boxes_on_tile[leaving] = _measure(cut, cut.boxes())
         self._objects = whole if uncut else self._on_tile
-        on_tile = self.areas_on_tile, self._boxes_on_tile
-        self.areas, self.boxes = _measure(whole) if uncut else on_tile
+        if not uncut:
+            self.areas, self.boxes = self.areas_on_tile, self._boxes_on_tile
 
     def overlap(self, first: Array, second: Array) -> Array:
         begin, end = self._objects.vertex_ranges()
@@ -47,7 +50,7 @@ class ExactStencils:
         return sweep.cover(self._on_tile, self._boxes_on_tile, first, second, hidden)
 
 
-def _measure(polygons: Polygons) -> tuple[Array, Array]:
-    object_areas, boxes = areas.areas(polygons), polygons.boxes()
+def _measure(polygons: Polygons, boxes: Array) -> tuple[Array, Array]:
+    object_areas = areas.areas(polygons)
     boxes[object_areas == 0] = np.inf, np.inf, -np.inf, -np.inf
     return object_areas, boxes

@@ -8,14 +8,21 @@ left of its edges. The overlap of two is then a sum over pairs of edges, one fro
 No crossing is ever constructed, so shared edges and vertices are not special cases.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from iou_batch.kernels.compiler import Array, helper, kernel
+from iou_batch.kernels.lanes import address_in, load, repeated, spread, store
 from iou_batch.kernels.polygons import Polygons
 
 ROUNDING = 1e-14  # of a sum, relative to the size of its terms
 LEVEL = 1e-200  # an edge that rises less has no slope to speak of
 TOP, BOTTOM, X, SLOPE, SIGN = range(5)
+LANES = 8
 
 
 def orient(polygons: Polygons) -> None:
@@ -35,8 +42,8 @@ def overlap(polygons: Polygons, object_areas: Array, first: Array, second: Array
     begin, end = polygons.vertex_ranges()
     most = int((end - begin).max(initial=0))
     shared = np.empty(len(first))
-    edges = np.empty((2, 5, most + 1))
-    _overlap(*polygons, object_areas, first, second, edges[0], edges[1], shared)
+    edges, sums = np.zeros((2, 5, most + LANES)), np.empty(2 * LANES)
+    _overlap(*polygons, object_areas, first, second, edges[0], edges[1], sums, shared)
     return shared
 
 
@@ -70,6 +77,11 @@ def _areas(
 
 
 @helper
+def _vertices(ring_starts: Array, rings: tuple[int, int]) -> int:
+    return int(ring_starts[rings[1]] - ring_starts[rings[0]])
+
+
+@helper
 def _list_edges(xy: Array, ring_starts: Array, ring: int, end: int, left: float, out: Array) -> int:
     count = 0
     while ring < end:
@@ -86,6 +98,47 @@ def _list_edges(xy: Array, ring_starts: Array, ring: int, end: int, left: float,
     return count
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _add_between(_: Any, sums: Any, edge: Any, edges: Any, at: Any, row_length: Any) -> Any:
+    """Twice the areas between an edge and LANES others from index `at`, over the rows that they
+    share. They are added to `sums`: the first LANES with their signs, and the rest without.
+
+    Which pairs share rows cannot be foreseen, so trying all at once is four times as quick.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        sums, edge, edges, at, row_length = arguments
+        double, add, less, times = ir.DoubleType(), builder.fadd, builder.fsub, builder.fmul
+        zero = repeated(0, LANES, double)
+
+        def either(first: Any, test: str, second: Any, then: Any, otherwise: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(test, first, second), then, otherwise)
+
+        def size(value: Any) -> Any:
+            return either(value, "<", zero, builder.fneg(value), value)
+
+        def field(index: int) -> Any:
+            position = builder.add(at, builder.mul(row_length, row_length.type(index)))
+            address = address_in(context, builder, signature.args[2], edges, position)
+            return load(builder, address, double, LANES)
+
+        a = [spread(builder, builder.extract_value(edge, index), LANES) for index in range(5)]
+        b = [field(index) for index in range(5)]
+        top = either(a[TOP], ">", b[TOP], a[TOP], b[TOP])
+        height = less(either(a[BOTTOM], "<", b[BOTTOM], a[BOTTOM], b[BOTTOM]), top)
+        upper = less(*(add(e[X], times(less(top, e[TOP]), e[SLOPE])) for e in (a, b)))
+        lower = add(upper, times(height, less(a[SLOPE], b[SLOPE])))
+        squares = add(times(upper, upper), times(lower, lower))
+        if_crossed = builder.fdiv(squares, size(less(upper, lower)))
+        widths = either(times(upper, lower), "<", zero, if_crossed, size(add(upper, lower)))
+        area = either(height, ">", zero, times(widths, height), zero)
+        for first, term in ((0, times(times(a[SIGN], b[SIGN]), area)), (LANES, area)):
+            address = address_in(context, builder, signature.args[0], sums, at.type(first))
+            store(builder, add(load(builder, address, double, LANES), term), address)
+
+    return types.void(sums, edge, edges, types.int64, types.int64), generate
+
+
 @kernel
 def _overlap(
     xy: Array,
@@ -98,28 +151,27 @@ def _overlap(
     second: Array,
     a: Array,
     b: Array,
+    sums: Array,
     shared: Array,
 ) -> None:
     for pair in range(len(shared)):
         one, other = first[pair], second[pair]
-        a_ring, b_ring = part_starts[first_part[one]], part_starts[first_part[other]]
-        left = xy[ring_starts[a_ring], 0]
-        a_count = _list_edges(xy, ring_starts, a_ring, part_starts[end_part[one]], left, a)
-        b_count = _list_edges(xy, ring_starts, b_ring, part_starts[end_part[other]], left, b)
-        total = scale = 0.0
+        rings = part_starts[first_part[one]], part_starts[end_part[one]]
+        others = part_starts[first_part[other]], part_starts[end_part[other]]
+        left = xy[ring_starts[rings[0]], 0]
+        if _vertices(ring_starts, rings) > _vertices(ring_starts, others):
+            rings, others = others, rings  # the longer outline fills the lanes better
+        a_count = _list_edges(xy, ring_starts, rings[0], rings[1], left, a)
+        b_count = _list_edges(xy, ring_starts, others[0], others[1], left, b)
+        for lane in range(LANES):
+            b[BOTTOM, b_count + lane], sums[lane], sums[LANES + lane] = -np.inf, 0, 0
         for e in range(a_count):
-            for f in range(b_count):
-                top = a[TOP, e] if a[TOP, e] > b[TOP, f] else b[TOP, f]
-                bottom = a[BOTTOM, e] if a[BOTTOM, e] < b[BOTTOM, f] else b[BOTTOM, f]
-                if bottom > top:
-                    upper = a[X, e] + (top - a[TOP, e]) * a[SLOPE, e]
-                    upper -= b[X, f] + (top - b[TOP, f]) * b[SLOPE, f]
-                    lower = upper + (bottom - top) * (a[SLOPE, e] - b[SLOPE, f])
-                    widths = abs(upper + lower)
-                    if upper * lower < 0:
-                        widths = (upper * upper + lower * lower) / abs(upper - lower)
-                    total -= a[SIGN, e] * b[SIGN, f] * widths * (bottom - top)
-                    scale += widths * (bottom - top)
+            edge = a[TOP, e], a[BOTTOM, e], a[X, e], a[SLOPE, e], a[SIGN, e]
+            for f in range(0, b_count, LANES):
+                _add_between(sums, edge, b, f, b.shape[1])
+        total = scale = 0.0
+        for lane in range(LANES):
+            total, scale = total - sums[lane], scale + sums[LANES + lane]
         area, doubt = total / 4, ROUNDING * scale
         smaller = min(object_areas[one], object_areas[other])
         shared[pair] = 0.0 if area <= doubt else smaller if area >= smaller - doubt else area

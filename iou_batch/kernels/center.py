@@ -5,6 +5,7 @@ not its lower. A row's crossings, sorted, pair up into spans.
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from iou_batch.kernels import lanes
 from iou_batch.kernels.compiler import Array, helper, kernel
 from iou_batch.kernels.polygons import Polygons
 from iou_batch.kernels.spans import END, ROW, START, Spans
@@ -92,10 +94,7 @@ def _cross_block(
         rows, columns, at, row, step, edge, width = arguments
         doubles, integers = (ir.VectorType(t, BLOCK) for t in (ir.DoubleType(), ir.IntType(32)))
 
-        def spread(value: Any) -> Any:
-            one = builder.insert_element(doubles(ir.Undefined), value, ir.IntType(32)(0))
-            return builder.shuffle_vector(one, one, integers([0] * BLOCK))
-
+        spread = partial(lanes.spread, builder, count=BLOCK)
         x, y, dx, dy = (spread(builder.extract_value(edge, position)) for position in range(4))
         steps = builder.fmul(spread(step), doubles([float(n) for n in range(BLOCK)]))
         centres = builder.fadd(spread(row), steps)

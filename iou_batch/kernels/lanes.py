@@ -26,6 +26,13 @@ def repeated(value: int, count: int, item: Any = BYTE) -> Any:
     return ir.Constant(ir.VectorType(item, count), [value] * count)
 
 
+def spread(builder: Any, value: Any, count: int) -> Any:
+    """A value that is known only at run time, in every lane."""
+    empty = ir.VectorType(value.type, count)(ir.Undefined)
+    one = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return shuffle(builder, one, one, [0] * count)
+
+
 def shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
     """The chosen lanes, which are numbered through the first vector and on through the second."""
     chosen = list(lanes)
