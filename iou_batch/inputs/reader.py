@@ -7,6 +7,7 @@ class, score, ignore, crowd, rle, area, mask, bad_cell, "kept ..."     where the
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ import pyarrow.compute as pc
 from iou_batch.errors import InputError
 from iou_batch.geometry.crs import PIXELS, Space
 from iou_batch.geometry.decoding import first_srid
+from iou_batch.inputs.bundling import converts_row_by_row
 from iou_batch.inputs.casts import as_text
 from iou_batch.inputs.choices import chosen_rows, space_of
 from iou_batch.inputs.columns import Header, keyed_ids, with_partition_names, with_partitions
@@ -111,16 +113,31 @@ class Reader:
 
     def read_many(self, read: ReadMany, files: Sequence[InputFile], index: int) -> Iterator[Rows]:
         """Small files of one folder, the first of which has this index."""
-        (request, chosen), done = self._request(files[0]), 0
-        for count, chunk in read(files, request):
-            own = files[done : done + count]
-            roles = self._roles_of(own[0], chunk, chosen) if chunk else None
-            if chunk is None or (roles and "tile_id" in roles.columns and own[0].tile):
-                for number, file in enumerate(own, index + done):
-                    yield from self.read(file, number)
-            else:
-                yield self.convert(chunk, roles, own, index + done, 0)
-            done += count
+        done = 0
+        # Each file that is left is then read by itself, so that the error names the right one.
+        with suppress(InputError):
+            request, chosen = self._request(files[0])
+            for count, chunk in read(files, request):
+                own = files[done : done + count]
+                if chunk and (rows := self._as_one(chunk, chosen, own, index + done)):
+                    yield rows
+                else:
+                    yield from list(self._read_each(own, index + done))
+                done += count
+        yield from self._read_each(files[done:], index + done)
+
+    def _read_each(self, files: Sequence[InputFile], index: int) -> Iterator[Rows]:
+        for number, file in enumerate(files, index):
+            yield from self.read(file, number)
+
+    def _as_one(
+        self, chunk: Chunk, chosen: list[Roles], files: Sequence[InputFile], index: int
+    ) -> Rows | None:
+        """None where one file's values might change how another's are taken."""
+        roles = self._roles_of(files[0], chunk, chosen)
+        if roles and family_of(files[0]) == PARQUET and not converts_row_by_row(chunk.table, roles):
+            return None
+        return self.convert(chunk, roles, files, index, 0)
 
     def _request(self, file: InputFile) -> tuple[Request, list[Roles]]:
         """The list gets the roles that the format's reader asks for."""
@@ -210,7 +227,7 @@ class Reader:
             self._refuse_faults(given[FAULT], files, file_of_rows)
             kept = kept if kept is None else pc.or_(kept, given[FAULT].is_valid())
 
-        path = file.path if len(files) == 1 else f"{file.path}, or of a file after it,"
+        path = file.path
         columns = {"row_id": pa.array(row_id_of(self.side, index + file_of_rows, rows))}
         columns |= our_columns(given, roles, path, chunk.decimal_commas)
         if "geometry" in columns and not chunk.crs and (srid := first_srid(columns["geometry"])):
@@ -219,7 +236,7 @@ class Reader:
         tiles = [] if has_ids and not file.tile else self._tiles_of(files, chunk, roles)
         if tiles:
             if has_ids:
-                self._check_one_tile(columns["tile_id"], file)
+                self._check_one_tile(columns["tile_id"], file, file_of_rows)
             columns["tile_id"] = pa.array(tiles, pa.string()).take(file_of_rows)
         elif has_ids:
             keys = file.key_values or [as_text(given[name], path) for name in roles.keys]
@@ -245,12 +262,14 @@ class Reader:
                 'scoring.on_bad_rows = "skip".'
             )
 
-    def _check_one_tile(self, ids: pa.Array, file: InputFile) -> None:
+    def _check_one_tile(self, ids: pa.Array, file: InputFile, of_rows: Array) -> None:
         """The path's id wins over a column's, but must not merge what the column tells apart."""
-        if len(distinct := pc.unique(ids).drop_null()) > 1:
+        ids, of_rows = ids.drop_null(), of_rows[ids.is_valid().to_numpy(zero_copy_only=False)]
+        changes = pc.not_equal(ids[1:], ids[:-1]).to_numpy(zero_copy_only=False)
+        if (changes & (np.diff(of_rows) == 0)).any():
             raise InputError(
                 f"{file.path} is the tile {file.tile_name!r} by {self.name}.path, but its rows "
-                f"name several: {some(distinct[:4].to_pylist())}. To go by those, write * in "
+                f"name several: {some(pc.unique(ids)[:4].to_pylist())}. To go by those, write * in "
                 "place of {tile}."
             )
 

@@ -14,12 +14,14 @@ from iou_batch.inputs.input_file import InputFile
 
 DEFAULT_CRS = "OGC:CRS84"
 LINE_ENCODINGS = ("point", "linestring", "multipoint", "multilinestring")
+# Metadata that differs from file to file of one data set, and that `describe` does not use.
+OTHERS_KEYS = (b"pandas", b"ARROW:schema")
+ABOUT_THE_ROWS = re.compile(rb'"(?:bbox|geometry_types)": ?\[[^][]*\]')
 
 
 def describe(file: InputFile, schema: pa.Schema, footer: Any) -> Chunk:
     """A chunk with no rows. `footer` is a Parquet file's metadata."""
-    # Arrow hides the footer's own keys where the file also stores an Arrow schema.
-    metadata = {**((footer and footer.metadata) or {}), **(schema.metadata or {})}
+    metadata = _metadata(schema, footer)
     empty = pa.Table.from_batches([], schema)
     found: dict[str, Chunk] = {}
     lines = []
@@ -37,6 +39,19 @@ def describe(file: InputFile, schema: pa.Schema, footer: Any) -> Chunk:
         raise InputError(f"{file.path} holds lines or points. Only polygons can be scored.")
     main = next(iter(found.values()), Chunk(empty))
     return replace(main, geometries=found, coverings=coverings)
+
+
+def declarations(parquet: Any) -> tuple[object, ...]:
+    """Quicker than `describe`, which says the same of any files for which these are equal."""
+    schema, footer = parquet.schema_arrow, parquet.metadata
+    metadata = {k: v for k, v in _metadata(schema, footer).items() if k not in OTHERS_KEYS}
+    metadata[b"geo"] = ABOUT_THE_ROWS.sub(b"", metadata.get(b"geo", b"none"))
+    return metadata, footer.schema, schema.remove_metadata().serialize()
+
+
+def _metadata(schema: pa.Schema, footer: Any) -> dict[bytes, bytes]:
+    # Arrow hides the footer's own keys where the file also stores an Arrow schema.
+    return {**((footer and footer.metadata) or {}), **(schema.metadata or {})}
 
 
 def _coverings(metadata: dict[bytes, bytes]) -> Iterator[str]:

@@ -4,16 +4,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from iou_batch.errors import InputError
-from iou_batch.inputs.formats.chunk import Chunk, Request
-from iou_batch.inputs.formats.geoparquet import describe
+from iou_batch.inputs.formats.chunk import Bundle, Chunk, Request
+from iou_batch.inputs.formats.geoparquet import declarations, describe
 from iou_batch.inputs.input_file import InputFile
-from iou_batch.storage.files import is_remote
+from iou_batch.storage.files import concurrently, is_remote
 
 SMALL_FILE_BYTES = 1 << 20  # read whole, in one request
 FETCH_AT_ONCE_BYTES = 1 << 24
@@ -50,6 +52,21 @@ def read(file: InputFile, request: Request) -> Iterator[Chunk]:
         yield replace(empty, table=empty.table.select(names))
         for section in sections(file, names, FETCH_AT_ONCE_BYTES):
             yield from read_section(file, section, names)
+
+
+def read_many(files: Sequence[InputFile], request: Request) -> Iterator[Bundle]:
+    """Files go together while they declare the same columns and CRSs."""
+    contents = concurrently(InputFile.read, files, remote=is_remote(files[0].path))
+    opened = zip(files, map(from_bytes, contents), strict=True)
+    with _as_parquet(files[0]):  # whichever is at fault, the caller then reads each by itself
+        for _, alike in groupby(opened, lambda each: declarations(each[1])):
+            file, first = next(alike)
+            empty = describe(file, first.schema_arrow, first.metadata)
+            names = choose(empty, request)
+            tables = [first.read(names, use_threads=False)]
+            tables += (other.read(names, use_threads=False) for _, other in alike)
+            table, rows = pa.concat_tables(tables).combine_chunks(), list(map(len, tables))
+            yield Bundle(len(rows), replace(empty, table=table, file_rows=np.array(rows)))
 
 
 def from_bytes(content: bytes) -> Any:
