@@ -45,7 +45,7 @@ def _is_written_one_way(column: pa.ChunkedArray) -> bool:
     """With one SRID or none, and not in hexadecimal, which would hide an SRID."""
     kind = getattr(column.type, "storage_type", column.type)
     if kind not in BYTES:
-        return pa.types.is_nested(kind)
+        return bool(pa.types.is_nested(kind))
     values = one_array(column.cast(pa.large_binary())).drop_null()
     data, offsets = buffers_of(values)
     srids, first_bytes = srids_of(values), data[offsets[:-1][np.diff(offsets) > 0]]

@@ -60,11 +60,12 @@ def read_many(files: Sequence[InputFile], request: Request) -> Iterator[Bundle]:
     opened = zip(files, map(from_bytes, contents), strict=True)
     with _as_parquet(files[0]):  # whichever is at fault, the caller then reads each by itself
         for _, alike in groupby(opened, lambda each: declarations(each[1])):
-            file, first = next(alike)
-            empty = describe(file, first.schema_arrow, first.metadata)
-            names = choose(empty, request)
-            tables = [first.read(names, use_threads=False)]
-            tables += (other.read(names, use_threads=False) for _, other in alike)
+            tables: list[pa.Table] = []
+            for file, parquet in alike:
+                if not tables:
+                    empty = describe(file, parquet.schema_arrow, parquet.metadata)
+                    names = choose(empty, request)
+                tables.append(parquet.read(names, use_threads=False))
             table, rows = pa.concat_tables(tables).combine_chunks(), list(map(len, tables))
             yield Bundle(len(rows), replace(empty, table=table, file_rows=np.array(rows)))
 
