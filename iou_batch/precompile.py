@@ -31,6 +31,8 @@ def precompile() -> None:
         metrics = [m for m in get_args(MetricName) if (m, stencil) != ("boundary", "exact")]
         score(wkb, wkt, tile_size=SIDE, stencil=stencil, shape=shape, metrics=metrics)
     score(wkb, wkb, tile_size=SIDE, keep_geometry=True)
+    bow = {"tile_id": ["1"], "geometry": ["POLYGON ((1 1, 6 6, 6 1, 1 5, 1 1))"]}
+    score(bow, bow, tile_size=SIDE, stencil="exact")
     many = {"tile_id": np.arange(LONG_LIST), "geometry": [None] * LONG_LIST}
     score(many, many, tile_size=SIDE)
     layer = {"geometry": [shapely.transform(box, lambda xy: xy * 100 + 450) for box in boxes]}

@@ -1,27 +1,35 @@
-"""Making polygons valid, with GEOS, before their true areas are taken."""
+"""Making polygons valid before their true areas are taken. GEOS does all but the plain cases."""
 
 import numpy as np
 import pyarrow as pa
 
 from iou_batch.geometry.decoding import decode, encode
 from iou_batch.kernels.compiler import Array
-from iou_batch.kernels.polygons import Polygons
-from iou_batch.kernels.validity import surely_valid
+from iou_batch.kernels.polygons import Polygons, join_polygons
+from iou_batch.kernels.untangling import untangle
+from iou_batch.kernels.validity import count_crossings
 
 
 def repair(polygons: Polygons, sound: Array | bool = False) -> tuple[Polygons, Array]:
     """Valid polygons, and which objects had to be changed. The `sound` ones are left alone."""
-    doubtful = np.flatnonzero(~(surely_valid(polygons) | sound))
-    if not len(doubtful):
-        return polygons, doubtful
-    import shapely
+    crossings = np.where(sound, 0, count_crossings(polygons))
+    changed, mended = [], []
+    if len(tangled := np.flatnonzero(crossings > 0)):
+        loops, done = untangle(polygons.take(tangled), crossings[tangled])
+        crossings[tangled[done]] = 0
+        changed.append(tangled[done])
+        mended.append(loops.take(done))
+    if len(doubtful := np.flatnonzero(crossings)):
+        import shapely
 
-    geometries = to_shapely(polygons.take(doubtful))
-    invalid = ~shapely.is_valid(geometries)
-    if not invalid.any():
-        return polygons, doubtful[invalid]
-    mended = shapely.make_valid(geometries[invalid], method="linework")
-    return polygons.replace(doubtful[invalid], from_shapely(mended)), doubtful[invalid]
+        geometries = to_shapely(polygons.take(doubtful))
+        if (invalid := ~shapely.is_valid(geometries)).any():
+            changed.append(doubtful[invalid])
+            mended.append(from_shapely(shapely.make_valid(geometries[invalid], method="linework")))
+    if not changed:
+        return polygons, tangled
+    objects = np.concatenate(changed)
+    return polygons.replace(objects, join_polygons(mended)), np.sort(objects)
 
 
 def dissolve(polygons: Polygons) -> Polygons:
