@@ -2,6 +2,7 @@
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from functools import reduce
 from typing import NamedTuple
@@ -123,6 +124,8 @@ def _parse(file: InputFile, header: Header, block: bytes, rows_before: int) -> p
         ragged.append(row)
         return "error"
 
+    if block.startswith(BOM_UTF8):  # Arrow drops one, which here is part of a cell
+        block = BOM_UTF8 + block
     try:
         table = arrow_csv.read_csv(
             pa.py_buffer(block or b"\n"),

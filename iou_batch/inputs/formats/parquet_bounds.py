@@ -33,7 +33,7 @@ def _stated(metadata: Any, geometry: str) -> dict[str, Any]:
 
 
 def _box_of_file(stated: dict[str, Any]) -> Array:
-    with suppress(KeyError, TypeError, ValueError, IndexError):
+    with suppress(KeyError, TypeError, ValueError, IndexError, OverflowError):
         return np.array(stated["bbox"], float).reshape(2, -1)[:, [0, 1]].ravel()
     return np.full(4, np.nan)
 

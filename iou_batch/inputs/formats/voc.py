@@ -76,4 +76,4 @@ def _features(root: Element | None) -> Features:
 def _side(text: str) -> int | None:
     """Some tools write 0 for a size that they do not know."""
     whole = text.strip().removesuffix(".0")
-    return int(whole) if whole.isdecimal() and 0 < float(whole) <= MAX_TILE_SIDE else None
+    return int(float(whole)) if whole.isdecimal() and 0 < float(whole) <= MAX_TILE_SIDE else None

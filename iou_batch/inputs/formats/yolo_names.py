@@ -16,7 +16,8 @@ def settings_in(file: InputFile) -> dict[str, Any]:
 
     try:
         settings = yaml.load(read_utf8(file), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    # PyYAML lets chr() fail on an escape that is no character, such as \U99999999.
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         raise InputError(f"{file.path} is not valid YAML: {error}") from None
     return settings if isinstance(settings, dict) else {}
 
@@ -31,4 +32,12 @@ def class_names(file: InputFile) -> dict[str, str]:
         names = {str(number): name for number, name in enumerate(names)}
     if not (isinstance(names, dict) and all(isinstance(name, str) for name in names.values())):
         raise InputError(f"{file.path}: `names` should be a list of names, or number: name pairs.")
-    return names
+    return {_whole(file, number): _whole(file, name) for number, name in names.items()}
+
+
+def _whole(file: InputFile, text: str) -> str:
+    """JSON, which is also YAML, escapes some characters as two halves. PyYAML keeps them apart."""
+    try:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise InputError(f"{file.path}: {text!a} has half of a character. Correct it.") from None

@@ -20,6 +20,7 @@ Opener = Callable[[InputFile], AbstractContextManager[Image]]
 
 MAX_OPEN = 8
 SLIVER = 1e-3  # of a pixel: GDAL paints every pixel that a source covers more of
+NEARLY_WHOLE = 1e-8  # GDAL compares in float32, where such a nodata value is an integer
 OPAQUE = np.uint8(255)
 
 
@@ -89,7 +90,8 @@ def _sample(image: Image, columns: Array, rows: Array, bands: list[int]) -> Pixe
 
 def _equal(values: Array, number: float) -> Array:
     if values.dtype.kind != "f":  # a whole number spares a comparison in float64
-        return np.asarray(values == (int(number) if number % 1 == 0 else number))
+        is_whole = min(number % 1, -number % 1) < NEARLY_WHOLE
+        return np.asarray(values == (round(number) if is_whole else number))
     with np.errstate(over="ignore"):
         return np.isnan(values) if math.isnan(number) else values == values.dtype.type(number)
 

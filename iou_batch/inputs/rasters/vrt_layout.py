@@ -52,6 +52,7 @@ CHILDREN = {
     "usemaskband scaleoffset scaleratio",
 }
 USUAL_BLOCK = 512
+LEAST_SIDE = 1e-30  # of a rectangle, so that the ratio of two is a number
 WRITE_IT_OUT = "Write it out as a GeoTIFF, with gdal_translate, and score that."
 
 
@@ -111,11 +112,11 @@ class _Reader(TreeBuilder):
         self._check(root)
         if root.tag != "vrtdataset":
             self._refuse("is not a raster VRT", "Name the file that it points to instead.")
-        size = int(_attribute(root, "rasterXSize")), int(_attribute(root, "rasterYSize"))
+        size = _whole(_attribute(root, "rasterXSize")), _whole(_attribute(root, "rasterYSize"))
         every = root.findall("vrtrasterband")
         if not every or min(size) < 1:
             raise ValueError("it has no pixels")
-        if any(int(each.get("band", n)) != n for n, each in enumerate(every, 1)):
+        if any(_whole(each.get("band", str(n))) != n for n, each in enumerate(every, 1)):
             raise ValueError("its bands are out of order")
         alphas = [e for e in every[1:] if e.findtext("colorinterp", "").lower() == "alpha"]
         plain = [each for each in every if each not in alphas]
@@ -160,20 +161,23 @@ class _Reader(TreeBuilder):
             raise ValueError("a source has no SourceFilename")
         path = self._resolve(name.text.strip(), _is_true(name.get("relativetovrt")))
         band = element.findtext("sourceband", "1").strip()
-        if not band.startswith("mask") and int(band) < 1:
+        if not band.startswith("mask") and _whole(band) < 1:
             raise ValueError(f"a SourceBand is {band}")
         taken, placed = _rectangle(element.find("srcrect")), _rectangle(element.find("dstrect"))
         if (taken is None) != (placed is None):
             raise ValueError("a source has only one of SrcRect and DstRect")
         facts, own_size = element.find("sourceproperties"), None
         if facts is not None and facts.get("rasterxsize"):
-            own_size = int(_attribute(facts, "RasterXSize")), int(_attribute(facts, "RasterYSize"))
+            own_size = (
+                _whole(_attribute(facts, "RasterXSize")),
+                _whole(_attribute(facts, "RasterYSize")),
+            )
         return Source(
             self._numbers.setdefault(path, len(self._numbers)),
             own_size,
             taken or (0, 0, *size),
             placed or (0, 0, *size),
-            MASK if band.startswith("mask") else int(band) - 1,
+            MASK if band.startswith("mask") else _whole(band) - 1,
             _number(element, "nodata"),
             _is_true(element.findtext("usemaskband")),
             _scaling(element, "scaleratio", "scaleoffset"),
@@ -231,14 +235,15 @@ def _header(
         crs=_crs_name(srs) if transform and srs else None,
         format="VRT",
         dtype=bands[0].dtype,
-        bits=int(bits or np.dtype(bands[0].dtype).itemsize * 8),
+        bits=_whole(bits) if bits else np.dtype(bands[0].dtype).itemsize * 8,
         bands=len(bands),
         nodata=bands[0].fill if bands[0].has_nodata else None,
         scaling=scaling if set(scaling) != {(1, 0)} else (),
-        colours=bytes(int(each.get(c, 0)) for each in entries for c in ("c1", "c2", "c3")) or None,
+        colours=bytes(_whole(each.get(c, "0")) for each in entries for c in ("c1", "c2", "c3"))
+        or None,
         block=(
-            int(block.get("blockxsize", USUAL_BLOCK)),
-            int(block.get("blockysize", USUAL_BLOCK)),
+            _whole(block.get("blockxsize", str(USUAL_BLOCK))),
+            _whole(block.get("blockysize", str(USUAL_BLOCK))),
         ),
     )
 
@@ -255,7 +260,7 @@ def _crs_name(text: str) -> str:
 def _transform(text: str | None) -> Transform | None:
     if text is None:
         return None
-    terms = [float(each) for each in text.split(",")]
+    terms = [_real(each) for each in text.split(",")]
     if len(terms) != 6 or not all(map(math.isfinite, terms)):
         raise ValueError("its GeoTransform is not six numbers")
     c, a, b, f, d, e = terms
@@ -267,14 +272,14 @@ def _transform(text: str | None) -> Transform | None:
 def _rectangle(element: Element | None) -> Rectangle | None:
     if element is None:
         return None
-    terms = [float(_attribute(element, name)) for name in ("xOff", "yOff", "xSize", "ySize")]
-    if not all(abs(term) < 2**31 for term in terms) or min(terms[2:]) <= 0:
+    terms = [_real(_attribute(element, name)) for name in ("xOff", "yOff", "xSize", "ySize")]
+    if not all(abs(term) < 2**31 for term in terms) or min(terms[2:]) < LEAST_SIDE:
         raise ValueError(f"a source has the rectangle {terms}")
     return cast(Rectangle, tuple(terms))
 
 
 def _scaling(element: Element, scale: str, offset: str) -> tuple[float, float]:
-    return float(element.findtext(scale, "1")), float(element.findtext(offset, "0"))
+    return _real(element.findtext(scale, "1")), _real(element.findtext(offset, "0"))
 
 
 def _attribute(element: Element, name: str) -> str:
@@ -285,7 +290,25 @@ def _attribute(element: Element, name: str) -> str:
 
 def _number(element: Element, tag: str) -> float | None:
     text = element.findtext(tag)
-    return None if text is None else float(text)
+    return None if text is None else _real(text)
+
+
+def _whole(text: str) -> int:
+    """GDAL keeps these in 32 bits, and none that is read here can be negative."""
+    if not 0 <= (number := int(_as_in_c(text))) < 2**31:
+        raise ValueError(f"the number {text[:30]} is out of range")
+    return number
+
+
+def _real(text: str) -> float:
+    return float(_as_in_c(text))
+
+
+def _as_in_c(number: str) -> str:
+    """Python reads 1_0 as 10, and knows every script's digits and spaces. GDAL stops at those."""
+    if "_" in number or not number.isascii():
+        raise ValueError(f"{number[:30]!r} is no number")
+    return number
 
 
 def _is_true(text: str | None) -> bool:

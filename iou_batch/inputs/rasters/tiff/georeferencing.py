@@ -3,8 +3,9 @@
 import math
 import struct
 from functools import lru_cache
+from itertools import pairwise
 
-from iou_batch.inputs.rasters.image import Transform
+from iou_batch.inputs.rasters.image import Header, Transform
 from iou_batch.inputs.rasters.tiff import tags as tag
 from iou_batch.inputs.rasters.tiff.tags import Tags
 
@@ -20,6 +21,8 @@ WGS_84 = {MODEL: GEOGRAPHIC, GEOGRAPHIC_CRS: 4326, ANGULAR_UNIT: DEGREE}
 WGS_84_SHAPE = {SEMI_MAJOR_AXIS: 6378137, INVERSE_FLATTENING: 298.257223563}
 IDENTITY = (1, 0, 0, 0, 1, 0)
 MOST_REMEMBERED = 256
+MOST_KEYS = 100
+KEY_TAG_TYPES = ((tag.GEO_KEYS, 3), (tag.GEO_DOUBLES, 12), (tag.GEO_TEXT, 2))  # short, double, text
 
 _named_by_gdal: dict[tuple[bytes, ...], str | None] = {}
 
@@ -28,6 +31,9 @@ def georeferencing(tags: Tags) -> tuple[Transform | None, str | None]:
     if (transform := _transform(tags)) is None:
         return None, None
     keys, doubles = tags.content(tag.GEO_KEYS), tags.content(tag.GEO_DOUBLES)
+    if keys and not _keys_are_regular(tags, keys):  # GDAL may take some of them, or none
+        header = _by_gdal(tags)
+        return header.transform, header.crs
     is_point, crs = _read_keys(tags.order, keys, doubles)
     if is_point:  # the transform is of pixels' centres
         a, b, c, d, e, f = transform
@@ -51,6 +57,32 @@ def _transform(tags: Tags) -> Transform | None:
     if len(m := tags.reals(tag.MATRIX)) == 16:
         return m[0], m[1], m[3], m[4], m[5], m[7]
     return None
+
+
+def _keys_are_regular(tags: Tags, directory: bytes) -> bool:
+    kinds = (tags.entries[each][1] == kind for each, kind in KEY_TAG_TYPES if each in tags.entries)
+    counts = tags.count(tag.GEO_DOUBLES), tags.count(tag.GEO_TEXT)
+    return all(kinds) and _is_regular(tags.order, directory, *counts)
+
+
+@lru_cache(maxsize=MOST_REMEMBERED)
+def _is_regular(order: str, directory: bytes, doubles: int, letters: int) -> bool:
+    """Whether it has just the keys that it says, in order, and their values are all there."""
+    if len(directory) % 8:
+        return False
+    (version, _, _, stated), *entries = struct.iter_unpack(f"{order}4H", directory)
+    keys = [entry for entry in entries if any(entry)]  # some writers pad it with zeros
+    room = {tag.GEO_DOUBLES: doubles, tag.GEO_TEXT: letters}
+    return (
+        version == 1
+        and len(keys) <= stated <= len(entries) <= MOST_KEYS
+        and keys == entries[: len(keys)]
+        and all(before[0] < after[0] for before, after in pairwise(keys))
+        and all(
+            0 < count <= room.get(held_in, 0) - first if held_in else count == 1
+            for _, held_in, count, first in keys
+        )
+    )
 
 
 @lru_cache(maxsize=MOST_REMEMBERED)
@@ -78,9 +110,13 @@ def _ask_gdal(tags: Tags, keys: tuple[bytes, ...]) -> str | None:
     try:
         return _named_by_gdal[keys]
     except KeyError:
-        from iou_batch.inputs.rasters.gdal_image import header_by_gdal
-
         if len(_named_by_gdal) >= MOST_REMEMBERED:
             _named_by_gdal.clear()
-        crs = _named_by_gdal[keys] = header_by_gdal(tags.source).crs
+        crs = _named_by_gdal[keys] = _by_gdal(tags).crs
         return crs
+
+
+def _by_gdal(tags: Tags) -> Header:
+    from iou_batch.inputs.rasters.gdal_image import header_by_gdal  # slow to import
+
+    return header_by_gdal(tags.source)

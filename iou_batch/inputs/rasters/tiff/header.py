@@ -41,9 +41,9 @@ def header_from_tags(layout: Layout) -> Header | None:
         bands -= sum(kind in ALPHAS for kind in extras)
     try:
         if tag.GDAL_NODATA in tags.entries:
-            nodata = _nodata(tags.content(tag.GDAL_NODATA), dtype)
+            nodata = _nodata(tags.text(tag.GDAL_NODATA), dtype)
         if tag.GDAL_METADATA in tags.entries:
-            scaling = _scaling(tags.content(tag.GDAL_METADATA), bands)
+            scaling = _scaling(tags.text(tag.GDAL_METADATA), bands)
     except ValueError:
         return None
     return Header(
@@ -76,6 +76,8 @@ def _palette(tags: Tags) -> bytes | None:
 @lru_cache(maxsize=16)
 def _nodata(text: bytes, dtype: str) -> float | None:
     """None if no pixel could have the value."""
+    if b"_" in text:  # Python reads 1_0 as 10, and GDAL as 1
+        raise ValueError(text)
     value = float(text.partition(b"\0")[0])
     if "int" in dtype:
         return value if np.iinfo(dtype).min <= value <= np.iinfo(dtype).max else None
@@ -83,7 +85,8 @@ def _nodata(text: bytes, dtype: str) -> float | None:
         return value
     if math.isclose(abs(value), LARGEST_FLOAT32, rel_tol=1e-10):  # written with too few digits
         return math.copysign(LARGEST_FLOAT32, value)
-    return float(np.float32(value)) if abs(value) < LARGEST_FLOAT32 else None
+    with np.errstate(over="ignore"):
+        return float(np.float32(value))
 
 
 def _scaling(metadata: bytes, bands: int) -> tuple[tuple[float, float], ...]:

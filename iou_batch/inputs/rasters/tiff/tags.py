@@ -22,6 +22,7 @@ INTEGERS = {1: ("B", 1), 3: ("H", 2), 4: ("I", 4), 16: ("Q", 8)}
 INTEGERS |= {6: ("B", 1), 8: ("H", 2), 9: ("I", 4), 17: ("Q", 8)}  # signed, though none may be < 0
 REALS = {11: ("f", 4), 12: ("d", 8)}
 TYPES = INTEGERS | REALS | {2: ("B", 1), 7: ("B", 1)}
+PER_SAMPLE = (BITS, COMPRESSION, SAMPLE_FORMAT)  # these may repeat their value for each sample
 
 MOST_TAGS = 4096
 MOST_DIRECTORIES = 256
@@ -86,6 +87,8 @@ class Tags:
             return default
         if entry[1] == 3 and entry[2] == 1 and self.order == "<":  # nearly always: 4 times as fast
             return entry[3][0] | entry[3][1] << 8
+        if entry[2] != 1 and tag not in PER_SAMPLE:  # libtiff would go on without the tag
+            raise self.damaged(f"its tag {tag} is garbled")
         return self.integers(tag, 0, 1)[0]
 
     def integers(self, tag: int, first: int = 0, count: int | None = None) -> tuple[int, ...]:
@@ -93,6 +96,15 @@ class Tags:
 
     def reals(self, tag: int) -> tuple[float, ...]:
         return self._numbers(tag, REALS, 0, None)
+
+    def value_size(self, tag: int) -> int:
+        """In bytes; 0 if the tag is absent or of no known type."""
+        return TYPES.get(self.entries[tag][1], ("", 0))[1] if tag in self.entries else 0
+
+    def text(self, tag: int) -> bytes:
+        if self.value_size(tag) > 1:
+            raise self.damaged(f"its tag {tag} is garbled")
+        return self.content(tag)
 
     def content(self, tag: int, first: int = 0, count: int | None = None) -> bytes:
         """The bytes of a tag's values, or of some of them. An absent tag has none."""
