@@ -1,0 +1,1 @@
+"""A mutation fuzzer for every parser of ours: python -m tests.fuzz --help."""
