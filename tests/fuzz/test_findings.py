@@ -11,12 +11,12 @@ import rasterio
 import tifffile
 
 from iou_batch.errors import InputError
-from iou_batch.inputs.formats import delimited, voc
+from iou_batch.inputs.formats import delimited, parquet, voc
 from iou_batch.inputs.formats.parquet_bounds import row_group_boxes
 from iou_batch.inputs.formats.yolo_names import class_names
 from iou_batch.inputs.rasters.opening import read_header
 from tests.inputs.images import read_whole
-from tests.inputs.reading import chunks_of, columns_of, written
+from tests.inputs.reading import chunks_of, columns_of, input_file, written
 from tests.inputs.test_vrt import listed, mosaic, saved, source, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -50,6 +50,12 @@ def test_a_voc_size_with_thousands_of_digits(tmp_path):
 def test_the_first_row_of_a_csv_file_is_read_like_the_rest(tmp_path):
     file = written(tmp_path / "a.csv", "a,b\n\ufeffx,1\n\ufeffx,2\n")
     assert columns_of(delimited.read, file)["a"] == ["\ufeffx"] * 2
+
+
+def test_geoparquet_metadata_that_is_nested_deeply(tmp_path):
+    pq.write_table(pa.table({"geometry": [b""]}, metadata={"geo": "[" * 100_000}), tmp_path / "a")
+    with pytest.raises(InputError, match="broken geospatial metadata"):
+        chunks_of(parquet.read, input_file(tmp_path / "a"))
 
 
 def test_a_geoparquet_box_that_no_float_holds(tmp_path):

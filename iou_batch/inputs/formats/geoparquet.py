@@ -31,7 +31,7 @@ def describe(file: InputFile, schema: pa.Schema, footer: Any) -> Chunk:
                 crs, geodesic = _crs_text(crs, metadata), edges not in (None, "planar")
                 found.setdefault(name, Chunk(empty, name, crs, assumed, geodesic))
         coverings = tuple(_coverings(metadata))
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{file.path} has broken geospatial metadata ({error!r}).") from None
     if lines and not found:
         raise InputError(f"{file.path} holds lines or points. Only polygons can be scored.")
