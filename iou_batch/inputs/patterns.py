@@ -40,7 +40,13 @@ class Pattern:
             return f"(?P={name})" if is_repeat else f"(?P<{name}>[^/]+)"
 
         marked = NAME.sub(lambda n: f"{MARK}{n[1]}{MARK}" if n[1] in names else n[0], text)
-        self._regex = re.compile(re.sub(rf"{MARK}(\w+){MARK}", group, glob_translate(marked)))
+        try:
+            self._regex = re.compile(re.sub(rf"{MARK}(\w+){MARK}", group, glob_translate(marked)))
+        except (ValueError, re.error):
+            raise InputError(
+                f"{text!r} is no path pattern. ** must be a whole step, as in **/*.tif, and a name "
+                "in braces cannot be inside [...]."
+            ) from None
         self._text, self._ends_in_a_name = text, marked.endswith(MARK)
         self.has_names = bool(names)
 

@@ -29,7 +29,7 @@ def load_settings(
 ) -> Job:
     file = Path(path)
     try:
-        settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        settings = _parse_toml(file.read_text(encoding="utf-8-sig"))
         folder = str(file.absolute().parent)
         job = build_settings(kind, {"name": file.stem, **settings}, overrides, folder)
         changed = (key for key in overrides if _makes_an_experiment(settings, key, overrides[key]))
@@ -38,8 +38,19 @@ def load_settings(
         raise InputError(f"Cannot read the job file {path}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not a TOML job file in UTF-8: {error}.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a job file.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        raise
+    except ValueError:  # Python's own limit on an integer
+        raise InputError("a number has thousands of digits.") from None
 
 
 def build_settings(
@@ -160,7 +171,11 @@ def _choices(kind: msgspec.inspect.Type, location: str = "") -> dict[str, list[s
 
 
 def _refuse_credentials(url: str) -> None:
-    if "@" in urlsplit(url).netloc:
+    try:
+        host = urlsplit(url).netloc
+    except ValueError:  # not shown, since it may hold a password
+        raise InputError("A URL's bucket or host has a forbidden character.") from None
+    if "@" in host:
         raise InputError("Keep credentials out of URLs; use the AWS environment or a profile.")
 
 

@@ -96,5 +96,5 @@ def parse_manifest(content: bytes, path: str) -> Manifest:
         else:
             check_sealed_json(fields)
         return msgspec.convert(fields, Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError, Damaged) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, Damaged) as error:
         raise DamagedRun(f"{path} is damaged ({error}). Run the job again.") from None

@@ -75,6 +75,6 @@ class Memo:
 
 
 def _load(folder: RunFolder, name: str) -> dict[str, Any]:
-    with suppress(FileNotFoundError, Damaged):
+    with suppress(FileNotFoundError, Damaged, msgspec.DecodeError, UnicodeDecodeError):
         return msgspec.msgpack.decode(unsealed(folder.read(name)), type=dict[str, Any])
     return {}

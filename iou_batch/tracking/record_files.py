@@ -8,12 +8,13 @@ import re
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import pyarrow as pa
 
 from iou_batch.errors import InputError
+from iou_batch.metrics.columns import COUNTS
 from iou_batch.outputs.manifest import check_format_is_known, check_format_version
 from iou_batch.outputs.run_folder import HISTORY
 from iou_batch.outputs.seals import Damaged, check_sealed_json, sealed_bytes, sealed_json, unsealed
@@ -28,6 +29,7 @@ _RECORD_NAME = re.compile(
     rf"(?P<date>\d{{4}}-\d\d-\d\d)_\d{{8}}T\d{{12}}Z_(?P<run>{RUN_ID.pattern})_[0-9a-f]{{4}}\.json"
 )
 
+_Count = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]  # that a float holds too
 _Copies = dict[str, tuple[str, bytes]]  # by a record's name: its file's version, and its content
 
 
@@ -92,7 +94,7 @@ class RecordFiles(NamedTuple):
             fields = msgspec.json.decode(content)
             if fields["format_version"] > 1 or "checksum" in fields:
                 check_sealed_json(fields)
-        except (msgspec.DecodeError, UnicodeDecodeError, Damaged) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, Damaged) as error:
             raise _damaged(file, error) from None
         return content
 
@@ -100,6 +102,9 @@ class RecordFiles(NamedTuple):
 def _decoded(file: RecordFile, content: bytes) -> PastRecord:
     try:
         record = msgspec.json.decode(content, type=PastRecord)
+        # The first format has no checksum, so a record of it may hold anything.
+        msgspec.convert([record.tiles, *map(record.overall.get, COUNTS)], list[_Count | None])
+        msgspec.convert(record.overall, dict[str, _Count | float | None])
     except msgspec.DecodeError as error:
         raise _damaged(file, error) from None
     check_format_is_known(record.format_version, file.entry.path)

@@ -34,7 +34,7 @@ def next_time(job: Job, after: datetime) -> datetime:
         for time in CronSim(SHORTHANDS.get(cron, cron), after.astimezone(zone)):
             if time.astimezone(UTC) > after:
                 return time
-    except CronSimError as error:
+    except (CronSimError, ValueError) as error:
         raise InputError(f"schedule.cron = {cron!r}: {str(error).lower()}. {example}") from None
     raise InputError(f"schedule.cron = {cron!r} never comes round. {example}")
 

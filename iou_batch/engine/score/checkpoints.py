@@ -93,7 +93,8 @@ def read_checkpoint(folder: RunFolder, stage: str, index: int) -> Checkpoint | N
     """Its arrays also have the indices of its batch's tiles and files."""
     try:
         body = unsealed(folder.read(_name(stage, index)))
-    except (Damaged, FileNotFoundError):
+        key, files, arrays = msgspec.msgpack.decode(body, type=tuple[str, Seals, bytes])
+        return Checkpoint(key, files, unpack(arrays), reused=True)
+    # The last three are numpy's, for an array's garbled type or shape.
+    except (Damaged, FileNotFoundError, msgspec.DecodeError, ValueError, TypeError, SyntaxError):
         return None
-    key, files, arrays = msgspec.msgpack.decode(body, type=tuple[str, Seals, bytes])
-    return Checkpoint(key, files, unpack(arrays), reused=True)
