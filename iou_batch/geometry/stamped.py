@@ -12,10 +12,10 @@ from iou_batch.kernels.polygons import Polygons
 from iou_batch.kernels.ragged import Groups, slices_within, starts_of
 from iou_batch.kernels.stamps import Reach
 
-BLOCKS_AT_ONCE = 1 << 18
-MOST_BLOCKS_ON_A_TILE = 1 << 21
-MOST_BLOCKS_ACROSS = 6  # on average; wider objects are quicker as spans
-MOST_BLOCKS_IN_A_PLANE = 1 << 18
+PATCHES_AT_ONCE = 1 << 18
+MOST_PATCHES_ON_A_TILE = 1 << 21
+MOST_PATCHES_ACROSS = 6  # on average; wider objects are quicker as spans
+MOST_PATCHES_IN_A_PLANE = 1 << 18
 MOST_CROSSINGS = 1 << 22
 
 
@@ -39,16 +39,16 @@ def stamped_stencils(
     if len(outlines.pixels.spans):
         return None
     reach = stamps.reach_of(outlines.polygons, sizes)
-    of_tiles, (across, down) = np.diff(starts_of(reach.blocks)[tile_starts]), reach.plane
+    of_tiles, (across, down) = np.diff(starts_of(reach.patches)[tile_starts]), reach.plane
     if (
-        of_tiles.sum() > MOST_BLOCKS_ACROSS * reach.rows
-        or of_tiles.max(initial=0) > MOST_BLOCKS_ON_A_TILE
-        or across * down > MOST_BLOCKS_IN_A_PLANE
-        or down > stamps.MOST_BLOCKS_DOWN
+        of_tiles.sum() > MOST_PATCHES_ACROSS * reach.rows
+        or of_tiles.max(initial=0) > MOST_PATCHES_ON_A_TILE
+        or across * down > MOST_PATCHES_IN_A_PLANE
+        or down > stamps.MOST_PATCHES_DOWN
         or reach.crossings > MOST_CROSSINGS
         or reach.largest >= FAR
     ):
         return None
-    cuts = slices_within(of_tiles, BLOCKS_AT_ONCE)
+    cuts = slices_within(of_tiles, PATCHES_AT_ONCE)
     pieces = (slice(tile_starts[tiles.start], tile_starts[tiles.stop]) for tiles in cuts)
     return ((some, StampedStencils(outlines.polygons, sizes, reach, some)) for some in pieces)

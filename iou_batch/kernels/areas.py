@@ -103,7 +103,7 @@ def _add_between(_: Any, sums: Any, edge: Any, edges: Any, at: Any, row_length: 
     """Twice the areas between an edge and LANES others from index `at`, over the rows that they
     share. They are added to `sums`: the first LANES with their signs, and the rest without.
 
-    Which pairs share rows cannot be foreseen, so trying all at once is four times as quick.
+    Which pairs share rows cannot be foreseen, so trying all at once is three times as quick.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

@@ -1,8 +1,8 @@
-"""Stencils as stamps: the pixels of an object's box, in blocks that lie on its tile's own grid.
+"""Stencils as stamps: the pixels of an object's box, in patches that lie on its tile's own grid.
 
 A crossing flips every pixel to its right, so filling needs no sorting; and overlaps and unions are
-done a block at a time. That is three times as quick as spans, for objects up to some hundreds of
-pixels across. A stamp's blocks go down each column of its window in turn.
+done a patch at a time. For objects of some tens of pixels that takes two thirds of the time of
+spans. A stamp's patches go down each column of its window in turn.
 """
 
 from typing import NamedTuple
@@ -10,21 +10,21 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
-from iou_batch.kernels import blocks
-from iou_batch.kernels.blocks import COLUMNS, COUNT_BITS, ROWS
+from iou_batch.kernels import patches
 from iou_batch.kernels.center import BLOCK, cross_ring, row_below
 from iou_batch.kernels.compiler import Array, helper, kernel
+from iou_batch.kernels.patches import COLUMNS, COUNT_BITS, ROWS
 from iou_batch.kernels.polygons import Polygons, box_of
 from iou_batch.kernels.ragged import Groups, starts_of
 
-LEFT, TOP, ACROSS, DOWN = range(4)  # of a window, in blocks
-MOST_BLOCKS_DOWN = ((1 << COUNT_BITS) - 1) // (ROWS * COLUMNS)  # for a column's count to fit
+LEFT, TOP, ACROSS, DOWN = range(4)  # of a window, in patches
+MOST_PATCHES_DOWN = ((1 << COUNT_BITS) - 1) // (ROWS * COLUMNS)  # for a column's count to fit
 ALL = np.uint64(2**64 - 1)
 
 
 class Stamps(NamedTuple):
     windows: Array
-    starts: Array  # of each one's blocks
+    starts: Array  # of each one's patches
     words: Array
 
 
@@ -32,9 +32,9 @@ class Reach(NamedTuple):
     """How much room some objects need."""
 
     windows: Array
-    blocks: Array  # in each window
-    rows: int  # of blocks, in all the windows
-    plane: tuple[int, int]  # the blocks across and down that hold every window
+    patches: Array  # in each window
+    rows: int  # of patches, in all the windows
+    plane: tuple[int, int]  # the patches across and down that hold every window
     crossings: int  # the most that a ring can have
     largest: float  # coordinate
 
@@ -50,9 +50,9 @@ def stamp(
     polygons: Polygons, sizes: Array, reach: Reach, some: slice
 ) -> tuple[Stamps, Array, Array]:
     """Some of the objects' stamps, areas and boxes."""
-    starts, polygons = starts_of(reach.blocks[some]), polygons.take(some)
+    starts, polygons = starts_of(reach.patches[some]), polygons.take(some)
     # After the last stamp there is room for one part.
-    words = np.empty(ROWS * (starts[-1] + reach.blocks[some].max(initial=0) + 1), np.uint64)
+    words = np.empty(ROWS * (starts[-1] + reach.patches[some].max(initial=0) + 1), np.uint64)
     stamps = Stamps(reach.windows[some], starts, words[-words.ctypes.data // 8 % ROWS :])
     areas, boxes = np.empty(len(starts) - 1), np.empty((len(starts) - 1, 4))
     crossed, columns = np.empty((2, reach.crossings + BLOCK), np.int32)
@@ -121,7 +121,7 @@ def _measure(words: Array, start: int, window: Array, box: Array) -> int:
     for column in range(window[LEFT], window[LEFT] + window[ACROSS]):
         columns = 0
         for row in range(window[TOP], window[TOP] + window[DOWN]):
-            pixels, own_columns, rows = blocks.survey(words, start, words, start)
+            pixels, own_columns, rows = patches.survey(words, start, words, start)
             area, columns, start = area + pixels, columns | own_columns, start + 1
             top = min(top, ROWS * row + trailing_zeros(rows | 1 << ROWS) + ((rows == 0) << 40))
             bottom = max(bottom, (ROWS * row + 64 - leading_zeros(rows)) * (rows != 0))
@@ -157,8 +157,8 @@ def _stamp(
         for part in range(first_part[item], end_part[item] if count else 0):
             # Parts may overlap, so each after the first is filled apart, and then added.
             own = start if part == first_part[item] else starts[-1]
-            for block in range(own, own + count):
-                blocks.erase(words, block, words, block)
+            for patch in range(own, own + count):
+                patches.erase(words, patch, words, patch)
             origin = ROWS * (own - window[LEFT] * down - window[TOP])
             for ring in range(part_starts[part], part_starts[part + 1]):
                 first, end = ring_starts[ring], ring_starts[ring + 1]
@@ -169,10 +169,10 @@ def _stamp(
                     column = columns[crossing]
                     word = origin + (column >> 6) * ROWS * down + crossed[crossing]
                     words[u(word)] ^= ALL << u(column & 63)
-            for block in range(own + down, own + count):
-                blocks.carry(words, block, words, block - down)
-            for block in range(count if own != start else 0):
-                blocks.paint(words, start + block, words, own + block)
+            for patch in range(own + down, own + count):
+                patches.carry(words, patch, words, patch - down)
+            for patch in range(count if own != start else 0):
+                patches.paint(words, start + patch, words, own + patch)
         areas[item] = _measure(words, start, window, boxes[item])
 
 
@@ -187,13 +187,13 @@ def _overlap(
             one = starts[first[pair]] + (column - a[LEFT]) * a[DOWN] - a[TOP]
             other = starts[second[pair]] + (column - b[LEFT]) * b[DOWN] - b[TOP]
             for row in range(top, bottom):
-                area += blocks.count_shared(words, one + row, words, other + row)
+                area += patches.count_shared(words, one + row, words, other + row)
         shared[pair] = area
 
 
 @helper
 def _place(window: Array, column: int, down: int) -> int:
-    """Where one column of a window begins in a plane of so many blocks down."""
+    """Where one column of a window begins in a plane of so many patches down."""
     return int((window[LEFT] + column) * down + window[TOP])
 
 
@@ -201,12 +201,12 @@ def _place(window: Array, column: int, down: int) -> int:
 def _paint(stamps: tuple[Array, Array, Array], members: Array, plane: Array, down: int) -> None:
     windows, starts, words = stamps
     for member in range(len(members)):
-        window, block = windows[members[member]], starts[members[member]]
+        window, patch = windows[members[member]], starts[members[member]]
         for column in range(window[ACROSS]):
             at = _place(window, column, down)
             for row in range(window[DOWN]):
-                blocks.paint(plane, at + row, words, block + row)
-            block += window[DOWN]
+                patches.paint(plane, at + row, words, patch + row)
+            patch += window[DOWN]
 
 
 @helper
@@ -215,13 +215,13 @@ def _erase(
 ) -> None:
     windows, starts, words = stamps
     for member in range(len(members)):
-        window, block = windows[members[member]], starts[members[member]]
+        window, patch = windows[members[member]], starts[members[member]]
         for column in range(window[ACROSS]):
             at = _place(window, column, down)
             for row in range(window[DOWN]):
-                blocks.erase(a, at + row, words, block + row)
-                blocks.erase(b, at + row, words, block + row)
-            block += window[DOWN]
+                patches.erase(a, at + row, words, patch + row)
+                patches.erase(b, at + row, words, patch + row)
+            patch += window[DOWN]
 
 
 @helper
@@ -232,7 +232,7 @@ def _drain(windows: Array, members: Array, a: Array, b: Array, down: int, areas:
         for column in range(window[ACROSS]):
             at, counts = _place(window, column, down), 0
             for row in range(window[DOWN]):
-                counts += blocks.drain(a, at + row, b, at + row)
+                counts += patches.drain(a, at + row, b, at + row)
             for index in range(3):
                 areas[index] += counts >> index * COUNT_BITS & (1 << COUNT_BITS) - 1
 

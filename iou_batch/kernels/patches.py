@@ -1,7 +1,7 @@
-"""Blocks of 64 x 8 pixels, one word a row and one bit a pixel. Each step here is one vector
+"""Patches of 64 x 8 pixels, one word a row and one bit a pixel. Each step here is one vector
 operation.
 
-A block is named by its array of words, and its index there in blocks.
+A patch is named by its array of words, and its index there in patches.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ ROWS, COLUMNS = 8, 64
 WORD = ir.IntType(COLUMNS)
 
 
-class _Block:
+class _Patch:
     """One that is being compiled for."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, array: Any, index: Any) -> None:
@@ -34,11 +34,11 @@ class _Block:
         store(self._builder, bits, self._address)
 
 
-def _of_two_blocks(result: Any, step: Callable[[Any, _Block, _Block], Any]) -> Any:
+def _of_two_patches(result: Any, step: Callable[[Any, _Patch, _Patch], Any]) -> Any:
     def typed(_: Any, a: Any, first: Any, b: Any, second: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             one, other = (
-                _Block(context, builder, signature.args[n], *arguments[n : n + 2]) for n in (0, 2)
+                _Patch(context, builder, signature.args[n], *arguments[n : n + 2]) for n in (0, 2)
             )
             return step(builder, one, other)
 
@@ -58,48 +58,48 @@ def _counts(builder: Any, bits: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [bits])
 
 
-def _count_shared(builder: Any, a: _Block, b: _Block) -> Any:
+def _count_shared(builder: Any, a: _Patch, b: _Patch) -> Any:
     return _across(builder, "add", _counts(builder, builder.and_(a.bits, b.bits)))
 
 
-def _paint(builder: Any, target: _Block, source: _Block) -> None:
+def _paint(builder: Any, target: _Patch, source: _Patch) -> None:
     target.set(builder.or_(target.bits, source.bits))
 
 
-def _erase(builder: Any, target: _Block, source: _Block) -> None:
+def _erase(builder: Any, target: _Patch, source: _Patch) -> None:
     target.set(builder.and_(target.bits, builder.not_(source.bits)))
 
 
-def _carry(builder: Any, target: _Block, left: _Block) -> None:
-    """Invert the rows that end in a set pixel in the block on the left."""
+def _carry(builder: Any, target: _Patch, left: _Patch) -> None:
+    """Invert the rows that end in a set pixel in the patch on the left."""
     target.set(builder.xor(target.bits, builder.ashr(left.bits, repeated(63, ROWS, WORD))))
 
 
-def _drain(builder: Any, a: _Block, b: _Block) -> Any:
+def _drain(builder: Any, a: _Patch, b: _Patch) -> Any:
     """Clear both. Gives the pixels that each had and that they shared, COUNT_BITS apart."""
     packed = _counts(builder, builder.and_(a.bits, b.bits))
-    for block in (b, a):
+    for patch in (b, a):
         packed = builder.shl(packed, repeated(COUNT_BITS, ROWS, WORD))
-        packed = builder.or_(packed, _counts(builder, block.bits))
-        block.set(repeated(0, ROWS, WORD))
+        packed = builder.or_(packed, _counts(builder, patch.bits))
+        patch.set(repeated(0, ROWS, WORD))
     return _across(builder, "add", packed)
 
 
-def _survey(builder: Any, block: _Block, _: _Block) -> Any:
+def _survey(builder: Any, patch: _Patch, _: _Patch) -> Any:
     """Its count of pixels, and a bit for each of the columns, and of the rows, that have any."""
-    rows = builder.icmp_unsigned("!=", block.bits, repeated(0, ROWS, WORD))
+    rows = builder.icmp_unsigned("!=", patch.bits, repeated(0, ROWS, WORD))
     found = [
-        _across(builder, "add", _counts(builder, block.bits)),
-        _across(builder, "or", block.bits),
+        _across(builder, "add", _counts(builder, patch.bits)),
+        _across(builder, "or", patch.bits),
         builder.zext(builder.bitcast(rows, ir.IntType(ROWS)), WORD),
     ]
     return cgutils.pack_array(builder, found)
 
 
 COUNT_BITS = 21
-count_shared = _of_two_blocks(types.int64, _count_shared)
-paint = _of_two_blocks(types.void, _paint)
-erase = _of_two_blocks(types.void, _erase)
-carry = _of_two_blocks(types.void, _carry)
-drain = _of_two_blocks(types.int64, _drain)
-survey = _of_two_blocks(types.UniTuple(types.int64, 3), _survey)
+count_shared = _of_two_patches(types.int64, _count_shared)
+paint = _of_two_patches(types.void, _paint)
+erase = _of_two_patches(types.void, _erase)
+carry = _of_two_patches(types.void, _carry)
+drain = _of_two_patches(types.int64, _drain)
+survey = _of_two_patches(types.UniTuple(types.int64, 3), _survey)
