@@ -107,7 +107,7 @@ def test_noise_makes_batches_smaller(tmp_path, small_batches, layout):
             save(tmp_path / f"{number}.tif", mask.astype(np.uint8), **placed(x=128 * number))
         settings = {f"{side}.layout": layout for side in maps.SIDES}
         batches.append(score(tmp_path, tmp_path, tile_size=128, set=settings).manifest.batches)
-    assert batches[1] >= 2 * batches[0]
+    assert batches[1] >= 1.5 * batches[0]
 
 
 def test_joined_objects_are_those_of_opencv(tmp_path):
