@@ -14,7 +14,7 @@ from benchmarks.runner import IOU_BATCH, Runner
 from benchmarks.suites import Case, Job
 from benchmarks.workloads import Dataset
 
-DATASETS = ("small", "region", "region10", "million:untiled-no-grid", "few-geochips:lzw-tiffs")
+DATASETS = ("small", "region", "million:untiled-no-grid", "tenth-mosaic:deflate")
 # It runs the demo first, so that nothing is left to import or load.
 AS_A_FUNCTION = """import json, sys, time, iou_batch
 name, arguments, options = json.loads(sys.argv[1])

@@ -49,6 +49,7 @@ def chain(folder: Path) -> str:
     import distributed
 
     import iou_batch
+    from iou_batch.engine.score import delivery
     from iou_batch.job.loading import parse_override
 
     with bucket_of(folder) as bucket:
@@ -58,6 +59,8 @@ def chain(folder: Path) -> str:
         # One worker, so that the driver and the server have a core, and slow no task.
         options = {"n_workers": 1, "threads_per_worker": 1, "memory_limit": 0}
         loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        # As among many workers, where a relay of batches would leave most of them idle.
+        delivery.MOST_UNEVEN = 0
         with distributed.Client(**options, **loopback, preload=["iou_batch.allocator"]) as client:
             demo = iou_batch.Job.load(ROOT / "jobs/demo.toml", {"output": f"{bucket.url}/demo"})
             iou_batch.run(demo, client)  # loads the kernels
