@@ -34,6 +34,7 @@ from iou_batch.outputs.parts import count_problems
 from iou_batch.outputs.seals import Seals
 
 TILE_WEIGHT = 1  # in polygons
+DENSE_SAVING = 2  # counted pixels are not held, so their batches can be larger
 
 
 class Planned(NamedTuple):
@@ -156,4 +157,4 @@ def _rows_and_weights(
         rows[tile[listed], index] = facts.counts.rows[listed]
         weights[tile[listed]] += facts.counts.weights[listed]
         weights += side.weights(tiles, dense)
-    return rows, weights
+    return rows, -(-weights // DENSE_SAVING) if dense else weights
