@@ -22,6 +22,7 @@ from iou_batch.pages.plots import trend
 from iou_batch.pages.standing import history_of
 from iou_batch.pages.tile_scores import TileScores, score_tiles
 from iou_batch.pages.wording import ERRORS
+from iou_batch.tracking.intervals import score_intervals
 from tests.command import iou_batch as command
 from tests.pages.scenes import (
     UTM,
@@ -301,3 +302,11 @@ def test_the_commands_draw_layers_on_s3_as_they_do_on_disk(bucket, chips, tmp_pa
         command("view", f"{bucket}/out", *what, "--to", f"{bucket}/a.jpg")
         command("view", chips.path, *what, "--to", tmp_path / "a.jpg")
         assert s3.cat_file(f"{bucket}/a.jpg") == (tmp_path / "a.jpg").read_bytes()
+
+
+def test_the_headline_has_the_runs_intervals(tmp_path):
+    tiles, truth, predictions = town(tiles=40)
+    result = iou_batch.score(truth, predictions, tiles)
+    low, high = score_intervals(result)["iou"]
+    assert low < result.overall["iou"] < high
+    assert f"95%: {low:.3f} to {high:.3f}" in Path(result.report(tmp_path / "a.html")).read_text()
