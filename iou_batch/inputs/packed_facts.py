@@ -15,9 +15,6 @@ from iou_batch.inputs.rasters.scenes import Scene
 from iou_batch.inputs.tiles.counts import TileCounts, no_counts
 from iou_batch.metrics.records import ROW_BITS
 
-# These are lists, sets and numbers that read back by their own types.
-_NOT_PLAIN = ("portions", "counts", "tiled", "untiled", "stated_tiles", "problems", "spreads")
-
 
 class _Piece(msgspec.Struct, array_like=True):
     size: int
@@ -100,9 +97,9 @@ def _packed_counts(counts: list[TileCounts], files: range) -> bytes:
 
 @cache
 def _plain_types() -> dict[str, Any]:
-    return {
-        f.name: f.type for f in fields(Facts) if f.name not in (*_NOT_PLAIN, "spaces", "scenes")
-    }
+    """Of the other facts: lists, sets and numbers, which read back by their own types."""
+    apart = ("portions", *_Packed.__struct_fields__)
+    return {f.name: f.type for f in fields(Facts) if f.name not in apart}
 
 
 def _in_order(value: Any) -> Any:

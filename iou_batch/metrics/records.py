@@ -34,6 +34,14 @@ def split_row_id(row_id: Any) -> tuple[Any, Any, Any]:
     return row_id >> SIDE_BIT, within_side >> ROW_BITS, row_id & ((1 << ROW_BITS) - 1)
 
 
+def with_new_numbers(values: Array, old: Array, new: Array) -> Array:
+    """Each value that is among the `old` ones, which rise, as its `new` one. The others stay."""
+    if not len(old):
+        return values
+    at = np.minimum(np.searchsorted(old, values), len(old) - 1)
+    return np.where(old[at] == values, new[at], values)
+
+
 @dataclass
 class Records:
     def __len__(self) -> int:

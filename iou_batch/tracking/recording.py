@@ -50,8 +50,9 @@ def record_run(job: Job, stored: StoredRun, day: date, started: datetime) -> Rec
     """Judge the run by the job's gates, and add it to the history if the job has an output."""
     record = _record_of(job, stored, day, started)
     store = RecordFiles(files_for(job), job.output) if job.output else None
-    needs_history = store and drop_gates(job.gates)
-    history = store.read(store.listed(), keep_copies=True) if store and needs_history else []
+    history = []
+    if store and drop_gates(job.gates):
+        history = store.read(store.listed(), keep_copies=True)
     if verdict := judge(record, history):
         record = replace(record, passed=verdict.passed, gates=verdict)
     if store:

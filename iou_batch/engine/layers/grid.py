@@ -129,13 +129,13 @@ class Grid:
         keys = _keys(band[owner], low[owner, 0] + columns, low[owner, 1] + rows)
         is_large = np.ones(len(boxes), np.bool_)
         is_large[small[fits]] = False
-        spread = Spread(_around(moved[fits]), wanted_sizes(boxes, space.crs, self.resolution), 0)
+        spread = Spread(box_around(moved[fits]), wanted_sizes(boxes, space.crs, self.resolution), 0)
         return Placed(small[owner], keys, is_large, [spread])
 
     def cut(self, polygons: Polygons, space: Space, cutting: Cutting) -> tuple[Cut, list[Spread]]:
         moved, lost, repaired = cutting.projected(polygons, space, self.crs, None)
         bands, none = self.bands, wanted_sizes(np.empty((0, 4)), space.crs, self.resolution)
-        box, oriented = _around(moved.boxes()), moved.compact()
+        box, oriented = box_around(moved.boxes()), moved.compact()
         areas.orient(oriented)
         area = areas.areas(oriented).sum() / bands.steps[0].prod()
         if self.crs != WORLD:
@@ -288,7 +288,7 @@ def _split(keys: Array) -> tuple[Array, Array, Array]:
     return keys >> 2 * BITS, (keys & last) - OFFSET, (keys >> BITS & last) - OFFSET
 
 
-def _around(boxes: Array) -> Array:
+def box_around(boxes: Array) -> Array:
     return np.array(
         [
             boxes[:, n].min(initial=np.inf) if n < 2 else boxes[:, n].max(initial=-np.inf)

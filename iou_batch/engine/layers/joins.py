@@ -10,7 +10,7 @@ from iou_batch.kernels.compiler import Array
 from iou_batch.kernels.components import components
 from iou_batch.kernels.ragged import expand
 from iou_batch.kernels.spans import END, ROW, START
-from iou_batch.metrics.records import Annotations, Records, split_row_id
+from iou_batch.metrics.records import Annotations, Records, split_row_id, with_new_numbers
 
 Rows = TypeVar("Rows", bound=Annotations)
 
@@ -21,10 +21,7 @@ class Joins(Records):
     whole: Array  # the least row id among the fragments of each one's object
 
     def whole_of(self, row_ids: Array) -> Array:
-        if not len(self):
-            return row_ids
-        at = np.minimum(np.searchsorted(self.fragment, row_ids), len(self) - 1)
-        return np.where(self.fragment[at] == row_ids, self.whole[at], row_ids)
+        return with_new_numbers(row_ids, self.fragment, self.whole)
 
     def applied_to(self, rows: Rows) -> Rows:
         return replace(rows, row_id=self.whole_of(rows.row_id))

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from iou_batch.engine.execution.tasks import gather
-from iou_batch.engine.layers.grid import Grid, wanted_sizes
+from iou_batch.engine.layers.grid import Grid, box_around, wanted_sizes
 from iou_batch.engine.layers.listed_tiles import ListedTiles
 from iou_batch.engine.layers.placing import Layers
 from iou_batch.engine.plan.fences import area_misses
@@ -103,7 +103,7 @@ def fitting(crs: str, boxes: Array) -> str:
     boxes = boxes[boxes[:, 0] <= boxes[:, 2]]
     if crs == WORLD or not len(boxes):
         return crs if parse_crs(crs).is_projected or parse_crs(crs).is_engineering else WORLD
-    return crs if keeps_areas(crs, _around(boxes)) else WORLD
+    return crs if keeps_areas(crs, box_around(boxes)) else WORLD
 
 
 def _median(sizes: Array) -> int:
@@ -129,7 +129,9 @@ def first_look(layers: Layers, facts: Sequence[Facts]) -> tuple[Array, Array]:
             ((boxes, file),) = gather(workplace.executor, _first_boxes, None, [piece])
             if len(boxes):
                 _check_places(boxes, crs := portion.facts.spaces[file].crs, portion.facts)
-                return _Look(_around(boxes).tolist(), wanted_sizes(boxes, crs, resolution).tolist())
+                return _Look(
+                    box_around(boxes).tolist(), wanted_sizes(boxes, crs, resolution).tolist()
+                )
         return _Look([], [])
 
     for portion in (each for own in facts for each in own.portions):
@@ -139,10 +141,6 @@ def first_look(layers: Layers, facts: Sequence[Facts]) -> tuple[Array, Array]:
         if box:
             return np.array([box]), np.array(sizes)
     return np.empty((0, 4)), np.zeros(1)
-
-
-def _around(boxes: Array) -> Array:
-    return np.append(boxes[:, :2].min(0), boxes[:, 2:].max(0))
 
 
 def _first_boxes(_: None, piece: Piece) -> tuple[Array, int]:

@@ -1,7 +1,7 @@
 """A plan, and the batches and the context that follow from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -228,15 +228,7 @@ class Plan:
         rest = replace(self.context, loaders=(), breakdown=Breakdown(self.classes, ()))
         of_rules = keys.rules_key(self.inputs, self.rules, self.sides)
         mixed = keys.mixed_files_key(self.inputs, self.extents)
-        return key_of(
-            [
-                of_rules,
-                [getattr(rest, f.name) for f in fields(rest)],
-                mixed,
-                self.placing,
-                self.is_dense,
-            ]
-        )
+        return key_of([of_rules, rest, mixed, self.placing, self.is_dense])
 
     def _key_of(self, batch: Batch) -> str:
         """A tile's fences follow from its place, and from files that are in the common key."""

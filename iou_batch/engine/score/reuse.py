@@ -26,7 +26,7 @@ from iou_batch.engine.workplace import Workplace
 from iou_batch.inputs.extents import LAST_ROW
 from iou_batch.kernels.compiler import Array
 from iou_batch.metrics.ranking import MAX_PREDICTIONS_PER_TILE, record_type
-from iou_batch.metrics.records import PREDICTION, ROW_BITS, row_id_of
+from iou_batch.metrics.records import PREDICTION, ROW_BITS, row_id_of, with_new_numbers
 from iou_batch.outputs.run_folder import WORK, RunFolder
 from iou_batch.outputs.seals import Damaged, Seal
 from iou_batch.storage.files import REQUESTS_IN_FLIGHT
@@ -52,11 +52,13 @@ class _Moves(NamedTuple):
 
     def tiles(self, keys: Array, keys_per_tile: int = 1) -> Array:
         tile, rest = np.divmod(keys, keys_per_tile)
-        moved: Array = _mapped(tile, self.old_tiles, self.batch.indices) * keys_per_tile + rest
+        moved: Array = (
+            with_new_numbers(tile, self.old_tiles, self.batch.indices) * keys_per_tile + rest
+        )
         return moved
 
     def row_ids(self, row_ids: Array) -> Array:
-        files = _mapped(row_ids >> ROW_BITS, self.old_files, self.batch.files)
+        files = with_new_numbers(row_ids >> ROW_BITS, self.old_files, self.batch.files)
         moved: Array = files << ROW_BITS | row_ids & LAST_ROW
         return moved
 
@@ -81,14 +83,6 @@ class _Moves(NamedTuple):
         if name == "totals:whereabouts":
             return self.tiles(array, self.context.squares_across**2)
         return self.ranks(array.tobytes()) if name == "samples" else array
-
-
-def _mapped(values: Array, old: Array, new: Array) -> Array:
-    """Values that are not among the old ones stay."""
-    if not len(old):
-        return values
-    at = np.minimum(np.searchsorted(old, values), len(old) - 1)
-    return np.where(old[at] == values, new[at], values)
 
 
 def reused_checkpoints(
